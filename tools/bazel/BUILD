@@ -1,0 +1,4 @@
+exports_files([
+    "extract_example.awk",
+    "pytest.sh.tpl",
+])

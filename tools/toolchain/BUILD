@@ -1,0 +1,4 @@
+exports_files([
+    "env.txt",
+    "install.sh",
+])
