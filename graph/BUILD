@@ -1,0 +1,69 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:library.bzl", "library_version", "readme_test")
+
+library_version("0.1.0")
+
+cc_library(
+    name = "graph",
+    srcs = [
+        "attributes.h",
+        "builder.cc",
+        "dtype.cc",
+        "fold.cc",
+        "fold.h",
+        "graph.cc",
+        "parser.cc",
+        "printer.cc",
+        "scalar.cc",
+        "size.cc",
+        "size_division.cc",
+        "size_node.cc",
+        "size_node.h",
+        "type_rules.cc",
+        "type_rules.h",
+        "verifier.cc",
+    ],
+    hdrs = [
+        "builder.h",
+        "dtype.h",
+        "graph.h",
+        "scalar.h",
+        "size.h",
+        "text.h",
+        "verifier.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = ["@abseil"],
+)
+
+cc_test(
+    name = "size_test",
+    size = "small",
+    srcs = ["size_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=2000"},
+    deps = [
+        ":graph",
+        "@googletest//:gtest_main",
+        "@rapidcheck",
+    ],
+)
+
+cc_test(
+    name = "graph_test",
+    size = "small",
+    srcs = [
+        "builder_test.cc",
+        "scalar_test.cc",
+        "text_test.cc",
+    ],
+    deps = [
+        ":graph",
+        "@abseil",
+        "@googletest//:gtest_main",
+    ],
+)
+
+readme_test(deps = [
+    ":graph",
+    "@abseil",
+])
