@@ -1,0 +1,63 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:python.bzl", "python_cc_test")
+
+cc_library(
+    name = "torch",
+    srcs = [
+        "internals.h",
+        "modes.cc",
+        "python_api.cc",
+        "random_state.cc",
+        "tensor_facts.cc",
+        "tensors.cc",
+        "thread_pool.cc",
+        "torch.cc",
+    ],
+    hdrs = [
+        "modes.h",
+        "python_api.h",
+        "random_state.h",
+        "tensor_facts.h",
+        "tensors.h",
+        "thread_pool.h",
+        "torch.h",
+    ],
+    linkopts = ["-ldl"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//bridge/python:ref",
+        "@abseil",
+        "@python//:headers",
+    ],
+)
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":torch",
+        "//bridge/python:ref",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_library(
+    name = "test_cases",
+    testonly = True,
+    srcs = ["torch_test.cc"],
+    deps = [":testing"],
+    alwayslink = True,
+)
+
+python_cc_test(
+    name = "torch_test",
+    deps = [":test_cases"],
+)
+
+python_cc_test(
+    name = "portable_test",
+    env = {"CDYNAMO_PORTABLE_BRIDGE": "1"},
+    deps = [":test_cases"],
+)

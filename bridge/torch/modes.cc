@@ -1,0 +1,202 @@
+#include "bridge/torch/modes.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "bridge/python/ref.h"
+#include "bridge/torch/internals.h"
+#include "bridge/torch/python_api.h"
+
+namespace dynamo::bridge {
+namespace {
+
+using internal::fast;
+using internal::kCpuDevice;
+
+struct SwitchInfo {
+  const char* name;
+  const char* getter;  // Under torch._C; null if the switch lives in Python.
+  bool takes_device = false;
+  bool is_dtype = false;
+};
+
+// In the order of Modes::Switch.
+constexpr SwitchInfo kSwitches[] = {
+    {.name = "grad mode", .getter = "is_grad_enabled"},
+    {.name = "inference mode", .getter = "is_inference_mode_enabled"},
+    {.name = "autocast", .getter = "is_autocast_enabled", .takes_device = true},
+    {.name = "the autocast dtype", .getter = "get_autocast_dtype", .takes_device = true, .is_dtype = true},
+    {.name = "the default dtype", .getter = "get_default_dtype", .is_dtype = true},
+    {.name = "a torch function mode", .getter = "_is_torch_function_mode_enabled"},
+    {.name = "a torch dispatch mode", .getter = "_len_torch_dispatch_stack"},
+    {.name = "forward-mode autodiff", .getter = nullptr},
+    {.name = "flash attention", .getter = "_get_flash_sdp_enabled"},
+    {.name = "math attention", .getter = "_get_math_sdp_enabled"},
+    {.name = "reduced precision in math attention", .getter = "_get_math_sdp_allow_fp16_bf16_reduction"},
+    {.name = "MKL-DNN", .getter = "_get_mkldnn_enabled"},
+    {.name = "the use of deterministic algorithms", .getter = "_get_deterministic_algorithms"},
+};
+static_assert(std::size(kSwitches) == Modes::kSwitchCount);
+
+PyObject* CpuName() {
+  static PyObject* const name = Intern("cpu");
+  return name;
+}
+
+uint8_t ReadThroughPython(Modes::Switch which) {
+  static const auto getters = [] {
+    std::array<PyObject*, Modes::kSwitchCount> table{};
+    for (size_t i = 0; i < table.size(); ++i) {
+      if (kSwitches[i].getter != nullptr) table[i] = TorchAttr(absl::StrCat("_C.", kSwitches[i].getter));
+    }
+    return table;
+  }();
+  if (getters[which] == nullptr) return 0;
+  const ExceptionStash stash;
+  const Ref value = kSwitches[which].takes_device ? Call(getters[which], {CpuName()}) : Call(getters[which]);
+  return kSwitches[which].is_dtype ? ScalarTypeOf(value.get()) : static_cast<int>(ToInteger(value) != 0);
+}
+
+uint64_t ReadKeysThroughPython(PyObject* getter) {
+  const ExceptionStash stash;
+  return ToInteger(CallMethod(Call(getter).get(), "raw_repr"));
+}
+
+bool DualLevelIsOpen() {
+  static PyObject* const globals = TorchAttr("autograd.forward_ad.__dict__");
+  static PyObject* const name = Intern("_current_level");
+  static PyObject* const closed = PyLong_FromLong(-1);  // Small integers are unique.
+  return PyDict_GetItemWithError(globals, name) != closed;
+}
+
+// The bit that `key` adds to a dispatch key set, or 0 if PyTorch has no such key.
+uint64_t KeyBit(const char* key) {
+  const ExceptionStash stash;
+  const Ref parsed = Call(TorchAttr("_C._dispatch_key_parse"), {NewString(key).get()});
+  return ToInteger(CallMethod(Call(TorchAttr("_C.DispatchKeySet"), {parsed.get()}).get(), "raw_repr"));
+}
+
+std::string SwitchText(Modes::Switch which, int value) {
+  if (kSwitches[which].is_dtype && DtypeOf(value) != nullptr) return Str(DtypeOf(value));
+  return value != 0 ? "on" : "off";
+}
+
+int64_t AutocastDepth() {
+  static PyObject* const enter = TorchAttr("_C.autocast_increment_nesting");
+  static PyObject* const leave = TorchAttr("_C.autocast_decrement_nesting");
+  Call(enter);
+  return ToInteger(Call(leave));
+}
+
+}  // namespace
+
+Modes Modes::Current() {
+  Modes modes;
+  auto& out = modes.switches_;
+  if (const auto& read = fast.switches; read.context != nullptr) {
+    const uint64_t* keys = internal::ThreadDispatchKeys();
+    modes.included_keys_ = keys[0];
+    modes.excluded_keys_ = keys[1];
+    out[kGrad] = static_cast<uint8_t>(read.grad_enabled());
+    out[kInference] = static_cast<uint8_t>(read.inference());
+    out[kAutocast] = static_cast<uint8_t>(read.autocast(kCpuDevice));
+    out[kAutocastDtype] = read.autocast_dtype(kCpuDevice);
+    out[kDefaultDtype] = read.default_dtype();
+    out[kFunctionMode] = static_cast<uint8_t>(read.function_mode());
+    // An active dispatch mode always includes a key.
+    out[kDispatchMode] = static_cast<uint8_t>(keys[0] != 0 && read.dispatch_mode_count() != 0);
+    out[kFlashAttention] = static_cast<uint8_t>(read.flash_attention(read.context));
+    out[kMathAttention] = static_cast<uint8_t>(read.math_attention(read.context));
+    out[kReducedPrecisionAttention] = static_cast<uint8_t>(read.reduced_precision_attention(read.context));
+    out[kMkldnn] = static_cast<uint8_t>(read.mkldnn(read.context));
+    out[kDeterministic] = static_cast<uint8_t>(read.deterministic(read.context));
+  } else {
+    static PyObject* const included = TorchAttr("_C._dispatch_tls_local_include_set");
+    static PyObject* const excluded = TorchAttr("_C._dispatch_tls_local_exclude_set");
+    modes.included_keys_ = ReadKeysThroughPython(included);
+    modes.excluded_keys_ = ReadKeysThroughPython(excluded);
+    for (int i = 0; i < kSwitchCount; ++i) out[i] = ReadThroughPython(static_cast<Switch>(i));
+  }
+  out[kForwardAd] = static_cast<uint8_t>(DualLevelIsOpen());
+  return modes;
+}
+
+std::string_view Modes::Name(Switch which) { return kSwitches[which].name; }
+
+// The fast path stores each key set XORed with its default, so this looks only at keys that no default holds.
+std::string_view Modes::Obstacle() const {
+  static const uint64_t included_by_default = KeyBit("BackendSelect") | KeyBit("ADInplaceOrView");
+  static const uint64_t functorch = KeyBit("FuncTorchDynamicLayerFrontMode");
+  static const uint64_t jit_tracer = KeyBit("Tracer");
+  static const uint64_t python = KeyBit("Python");
+  static const uint64_t autograd = KeyBit("AutogradOther") | KeyBit("ADInplaceOrView");
+  if (switches_[kFunctionMode] != 0) return "a TorchFunctionMode is active";
+  if (switches_[kDispatchMode] != 0) return "a TorchDispatchMode is active";
+  if (switches_[kForwardAd] != 0) return "forward-mode autodiff is active";
+  if ((included_keys_ & functorch) != 0) return "a torch.func transform is active";
+  if ((included_keys_ & jit_tracer) != 0) return "torch.jit.trace is active";
+  if ((included_keys_ & ~included_by_default) != 0) return "an extra dispatch key is switched on";
+  if ((excluded_keys_ & python) != 0) return "Python dispatch is switched off";
+  if ((excluded_keys_ & autograd) != 0 && !inference()) return "the code runs below autograd, as inside an operator";
+  return {};
+}
+
+std::string Modes::Describe(const Modes& now) const {
+  for (int i = 0; i < kSwitchCount; ++i) {
+    const auto which = static_cast<Switch>(i);
+    if (now.Get(which) == Get(which)) continue;
+    return absl::StrCat(kSwitches[i].name, " is ", SwitchText(which, now.Get(which)), ", expected ",
+                        SwitchText(which, Get(which)));
+  }
+  if (now == *this) return "";
+  return now.Obstacle().empty() ? "the thread's dispatch keys changed" : std::string(now.Obstacle());
+}
+
+bool GradEnabled() {
+  return fast.switches.context != nullptr ? fast.switches.grad_enabled() : ReadThroughPython(Modes::kGrad) != 0;
+}
+
+void SetGradEnabled(bool enabled) {
+  if (fast.switches.context != nullptr) return fast.switches.set_grad_enabled(enabled);
+  static PyObject* const set = TorchAttr("_C._set_grad_enabled");
+  const ExceptionStash stash;
+  Call(set, {PyBoolean(enabled)});
+}
+
+bool AutocastEnabled() {
+  return fast.switches.context != nullptr ? fast.switches.autocast(kCpuDevice)
+                                          : ReadThroughPython(Modes::kAutocast) != 0;
+}
+
+void SetAutocastEnabled(bool enabled) {
+  if (fast.switches.context != nullptr) return fast.switches.set_autocast(kCpuDevice, enabled);
+  static PyObject* const set = TorchAttr("_C.set_autocast_enabled");
+  const ExceptionStash stash;
+  Call(set, {CpuName(), PyBoolean(enabled)});
+}
+
+ModeRestorer::ModeRestorer()
+    : grad_(GradEnabled()),
+      autocast_(AutocastEnabled()),
+      autocast_dtype_(DtypeOf(ReadThroughPython(Modes::kAutocastDtype))),
+      default_dtype_(DtypeOf(ReadThroughPython(Modes::kDefaultDtype))) {
+  const ExceptionStash stash;
+  autocast_cache_ = IsTrue(Call(TorchAttr("_C.is_autocast_cache_enabled")));
+  autocast_depth_ = AutocastDepth();
+}
+
+ModeRestorer::~ModeRestorer() {
+  const ExceptionStash stash;
+  SetGradEnabled(grad_);
+  SetAutocastEnabled(autocast_);
+  Call(TorchAttr("_C.set_autocast_dtype"), {CpuName(), autocast_dtype_});
+  Call(TorchAttr("_C.set_autocast_cache_enabled"), {PyBoolean(autocast_cache_)});
+  if (DtypeOf(ReadThroughPython(Modes::kDefaultDtype)) != default_dtype_) {
+    Call(TorchAttr("_C._set_default_dtype"), {default_dtype_});
+  }
+  const int64_t excess = AutocastDepth() - autocast_depth_;
+  PyObject* step = TorchAttr(excess > 0 ? "_C.autocast_decrement_nesting" : "_C.autocast_increment_nesting");
+  for (int64_t i = 0; i < std::max(excess, -excess); ++i) Call(step);
+}
+
+}  // namespace dynamo::bridge
