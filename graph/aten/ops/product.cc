@@ -1,0 +1,222 @@
+// Sums of products: matrix multiplication, convolution and attention.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "graph/aten/ops/families.h"
+
+namespace dynamo::graph::aten {
+namespace {
+
+// The ranks of the two factors, as in (2, 2) for `mm` and (2, 1) for `mv`.
+struct Ranks {
+  int left;
+  int right;
+};
+
+// The factors are arguments `first` and `first + 1`.
+Sizes ProductSizes(const Args& args, int first, Ranks ranks) {
+  const Sizes& left = args.sizes(first);
+  const Sizes& right = args.sizes(first + 1);
+  Require(std::ssize(left) == ranks.left && std::ssize(right) == ranks.right, "a factor has the wrong rank");
+  const int batch = std::max(ranks.right - 2, 0);
+  Require(Part(left, 0, batch) == Part(right, 0, batch) && left.back() == right[batch], "the factors do not match");
+  args.RequireType(0, kNumbers);
+  args.RequireSameType({first, first + 1});
+  return Join(Part(left, 0, ranks.left - 1), Part(right, batch + 1));
+}
+
+Expr Multiply(Expr left, Expr right) {
+  if (right.rank() == 1) return (left * right).Sum({left.rank() - 1});
+  if (IsFloat(left.dtype()) && Product(left.sizes()) > 0) {
+    return left.Sibling(left.builder().Matmul(left.id(), right.id()));
+  }
+  Builder& builder = left.builder();
+  const int rank = left.rank();
+  const Expr terms =
+      left.Sibling(builder.Unsqueeze(left.id(), rank)) * right.Sibling(builder.Unsqueeze(right.id(), rank - 2));
+  return terms.Sum({rank - 1});
+}
+
+template <Ranks kRanks>
+Results ProductRule(const Args& args) {
+  return {Contiguous(args.dtype(0), ProductSizes(args, 0, kRanks))};
+}
+
+Values MatrixProduct(const Site& site) { return {Multiply(site.Wide(0), site.Wide(1))}; }
+
+// (self, left, right, beta, alpha)
+Results Accumulated(const Args& args, SizeSpan sizes) {
+  Require(ExpandsTo(args.sizes(0), sizes), "the addend does not broadcast to the product");
+  for (int i : {3, 4}) {
+    Cover(args.Number(i).dtype() == DType::kI64 || (IsFloat(args.Number(i).dtype()) && IsFloat(args.dtype(0))),
+          "a factor is of another category than the tensors");
+    RequireFits(args.Number(i), args.dtype(0));
+  }
+  Cover(args.Float(4) != 0, "eager may skip the product");
+  return {Contiguous(args.dtype(0), sizes)};
+}
+
+template <Ranks kRanks>
+Results AddProductRule(const Args& args) {
+  return Accumulated(args, ProductSizes(args, 1, kRanks));
+}
+
+// A beta of zero hides even a NaN in the addend.
+Values Accumulate(const Site& site, Expr product) {
+  const Expr scaled = Scaled(product.Reshape(site.result_sizes()), site.Number(4));
+  return {site.Float(3) == 0 ? scaled : scaled + Scaled(site.Wide(0), site.Number(3))};
+}
+
+Values AddProduct(const Site& site) { return Accumulate(site, Multiply(site.Wide(1), site.Wide(2))); }
+
+Results AddBatchSumRule(const Args& args) { return Accumulated(args, Part(ProductSizes(args, 1, {3, 3}), 1)); }
+
+Values AddBatchSum(const Site& site) {
+  const Sizes& left = site.sizes(1);
+  const Sizes& right = site.sizes(2);
+  const Expr rows = site.Wrap(site.builder().Transpose(site.Wide(1).id(), 0, 1));
+  const Size depth = left[0] * left[2];
+  return Accumulate(site, Multiply(rows.Reshape({left[1], depth}), site.Wide(2).Reshape({depth, right[2]})));
+}
+
+Results AddOuterRule(const Args& args) {
+  Require(args.rank(1) == 1 && args.rank(2) == 1, "expected two vectors");
+  Cover(args.dtype(0) != DType::kBool && args.dtype(1) == args.dtype(0) && args.dtype(2) == args.dtype(0) &&
+            IsContiguous(args.layout(0)),
+        "eager promotes or follows the addend's layout");
+  return Accumulated(args, {args.sizes(1)[0], args.sizes(2)[0]});
+}
+
+Values AddOuter(const Site& site) { return Accumulate(site, site.Wide(1).Along(0, 2) * site.Wide(2)); }
+
+// (input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
+constexpr int kTransposed = 6;
+
+op::Convolution ReadConvolution(const Args& args) {
+  const int spatial = args.rank(1) - 2;
+  return {PerDimension(args.Ints(3), spatial), PerDimension(args.Ints(4), spatial), PerDimension(args.Ints(5), spatial),
+          args.Int(8)};
+}
+
+MemoryFormat ConvolutionFormat(const Args& args) {
+  if (args.rank(0) == 3) return SuggestedFormat(Unsqueezed(args.layout(1), 2));
+  const MemoryFormat input = SuggestedFormat(args.layout(0));
+  const MemoryFormat format = input != MemoryFormat::kContiguous ? input : SuggestedFormat(args.layout(1));
+  Cover(format != MemoryFormat::kChannelsLast3d, "the layout depends on the kernel that eager picks");
+  return format;
+}
+
+Size ConvolvedSize(const Args& args, const op::Convolution& convolution, int k) {
+  const Size stride = convolution.stride[k];
+  const Size padding = convolution.padding[k];
+  const Size dilation = convolution.dilation[k];
+  Require(stride > 0 && padding >= 0 && dilation > 0, "a stride, padding or dilation is out of range");
+  const Size size = args.sizes(0)[k + 2];
+  const Size reach = dilation * (args.sizes(1)[k + 2] - 1) + 1;
+  const Size extra = PerDimension(args.Ints(7), args.rank(1) - 2)[k];
+  Require(extra >= 0 && (!args.Flag(kTransposed) || extra < Max(stride, dilation)), "the output padding is too wide");
+  const Size result = args.Flag(kTransposed) ? (size - 1) * stride - padding * 2 + reach + extra
+                                             : FloorDiv(size + padding * 2 - reach, stride) + 1;
+  Require(result > 0, "the kernel is larger than the padded input");
+  return result;
+}
+
+Results ConvolutionRule(const Args& args) {
+  const Sizes& input = args.sizes(0);
+  const Sizes& weight = args.sizes(1);
+  Require(input.size() >= 3 && input.size() <= 5 && weight.size() == input.size(), "a tensor has the wrong rank");
+  Cover(Product(input) > 0 && Product(weight) > 0 && IsFloat(args.dtype(0)), "a tensor is empty or not of floats");
+  const DType dtype = args.RequireSameType({1, 2});
+  const op::Convolution convolution = ReadConvolution(args);
+  const Size groups = convolution.groups;
+  const bool transposed = args.Flag(kTransposed);
+  Require(groups > 0 && Mod(weight[0], groups) == 0 && input[1] == (transposed ? weight[0] : weight[1] * groups),
+          "the channels do not match the weight");
+  Sizes sizes = {input[0], transposed ? weight[1] * groups : weight[0]};
+  Require(!args.Has(2) || args.sizes(2) == Sizes{sizes[1]}, "there is not one bias per channel");
+  for (int k = 0; k < args.rank(0) - 2; ++k) sizes.push_back(ConvolvedSize(args, convolution, k));
+  if (args.rank(0) != 3) return {Fresh(dtype, InFormat(sizes, ConvolutionFormat(args)))};
+  // Eager convolves sequences as images of one row.
+  return {Fresh(dtype, Selected(InFormat({sizes[0], sizes[1], 1, sizes[2]}, ConvolutionFormat(args)), 2, 0))};
+}
+
+Values Convolution(const Site& site) {
+  Cover(!site.Flag(kTransposed), "there is no primitive for transposed convolution");
+  const Expr y = site.Wrap(site.builder().Convolution(site.Wide(0).id(), site.Wide(1).id(), ReadConvolution(site)));
+  return {site.Has(2) ? y + site.Wide(2).Along(1, y.rank()) : y};
+}
+
+// (query, key, value, dropout_p, is_causal, attn_mask, scale) -> (output, logsumexp)
+constexpr int kMask = 5;
+
+Sizes ScoreSizes(const Args& args) { return With(args.sizes(0), 3, args.sizes(1)[2]); }
+
+Results AttentionRule(const Args& args) {
+  for (int i : {0, 1, 2}) {
+    Require(args.rank(i) == 4, "expected four dimensions");
+    Cover(args.layout(i).elements() > 0 && (args.layout(i).strides[3] == 1 || args.sizes(i)[3] == 1),
+          "a tensor is empty or has strided features");
+  }
+  args.RequireType(0, kAnyFloat);
+  const DType dtype = args.RequireSameType({1, 2});
+  const Sizes& query = args.sizes(0);
+  const Sizes& key = args.sizes(1);
+  Require(args.Float(3) == 0 && key == args.sizes(2) && key[0] == query[0] && key[3] == query[3] &&
+              Mod(query[1], key[1]) == 0,
+          "the query, key and value do not match");
+  if (args.Has(kMask)) {
+    Require(args.dtype(kMask) == dtype || args.dtype(kMask) == ComputeType(dtype), "the mask has another dtype");
+    Require((args.rank(kMask) == 2 || args.rank(kMask) == 4) && ExpandsTo(args.sizes(kMask), ScoreSizes(args)),
+            "the mask does not broadcast to the scores");
+  }
+  return {Fresh(dtype, Preserved(args.layout(0))), Fresh(ComputeType(dtype), InOrder(Part(query, 0, 3), {0, 2, 1}))};
+}
+
+// Only the gradient uses this, so it is usually dead.
+Expr AttentionLogSumExp(const Site& site, double scale) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Sizes& query = site.sizes(0);
+  const Sizes& key = site.sizes(1);
+  const Sizes transposed = {query[0], query[1], key[3], key[2]};
+  const Sizes at = Coordinates(transposed);
+  const Expr keys =
+      site.Wide(1).Reindex(transposed, {at[0], FloorDiv(at[1], FloorDiv(query[1], key[1])), at[3], at[2]});
+  Expr scores = Multiply(site.Wide(0), keys) * scale;
+  if (site.Flag(4)) {
+    scores = Where(site.Positions(scores.sizes(), 3) <= site.Positions(scores.sizes(), 2), scores, -kInfinity);
+  }
+  if (site.Has(kMask)) scores = scores + site.Wide(kMask);
+  const Expr total = LogSumExp(scores, {3});
+  return Where(Eq(total, -kInfinity), 0, total);
+}
+
+Values Attention(const Site& site) {
+  const double scale = site.Has(6) ? site.Float(6) : 1 / std::sqrt(static_cast<double>(site.sizes(0)[3].constant()));
+  std::optional<ValueId> mask;
+  if (site.Has(kMask)) mask = site.Wide(kMask).Expand(ScoreSizes(site)).id();
+  const ValueId output =
+      site.builder().Attention(site.Wide(0).id(), site.Wide(1).id(), site.Wide(2).id(), mask, {scale, site.Flag(4)});
+  return {site.Wrap(output), AttentionLogSumExp(site, scale)};
+}
+
+constexpr OpRow kRows[] = {
+    {"dot vdot", ProductRule<Ranks{1, 1}>, MatrixProduct},
+    {"mv mv.out", ProductRule<Ranks{2, 1}>, MatrixProduct},
+    {"mm mm.out", ProductRule<Ranks{2, 2}>, MatrixProduct},
+    {"bmm bmm.out", ProductRule<Ranks{3, 3}>, MatrixProduct},
+    {"addmv addmv_", AddProductRule<Ranks{2, 1}>, AddProduct},
+    {"addmm addmm_ addmm.out", AddProductRule<Ranks{2, 2}>, AddProduct},
+    {"baddbmm baddbmm_", AddProductRule<Ranks{3, 3}>, AddProduct},
+    {"addbmm", AddBatchSumRule, AddBatchSum},
+    {"addr addr_", AddOuterRule, AddOuter},
+    {"convolution", ConvolutionRule, Convolution},
+    {"_scaled_dot_product_flash_attention_for_cpu", AttentionRule, Attention},
+};
+
+}  // namespace
+
+std::span<const OpRow> ProductRows() { return kRows; }
+
+}  // namespace dynamo::graph::aten

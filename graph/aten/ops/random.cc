@@ -1,0 +1,99 @@
+// Ops that draw from PyTorch's generator. They stay ATen calls, so that the stream is eager's.
+
+#include "graph/aten/ops/families.h"
+
+namespace dynamo::graph::aten {
+namespace {
+
+Effects Draws(const Args& /*args*/) { return {.random = true}; }
+
+Results Reals(DType dtype, const Layout& layout) {
+  Require(IsFloat(dtype), "the distribution needs a float type");
+  return {Fresh(dtype, layout)};
+}
+
+Results Rand(const Args& args) { return Reals(args.OptionsTypeOr(1, args.default_dtype()), InFormat(args.Ints(0))); }
+
+Results RandLike(const Args& args) { return Reals(args.OptionsTypeOr(1, args.dtype(0)), args.LayoutLikeSelf(5)); }
+
+Results RealsLikeSelf(const Args& args) { return Reals(args.dtype(0), InFormat(args.sizes(0))); }
+
+// `high` is the position of the bound, which follows the low one if there is any.
+void RequireInterval(const Args& args, int high, bool has_low) {
+  Require((has_low ? args.Int(high - 1) : 0) < args.Int(high), "the interval is empty");
+}
+
+template <int kHigh>
+Results Randint(const Args& args) {
+  RequireInterval(args, kHigh, kHigh == 1);
+  return {Contiguous(args.OptionsTypeOr(kHigh + 2, DType::kI64), args.Ints(kHigh + 1))};
+}
+
+template <int kHigh>
+Results RandintLike(const Args& args) {
+  RequireInterval(args, kHigh, kHigh == 2);
+  return {Fresh(args.OptionsTypeOr(kHigh + 1, args.dtype(0)), args.LayoutLikeSelf(kHigh + 5))};
+}
+
+Results Randperm(const Args& args) { return {Contiguous(args.OptionsTypeOr(1, DType::kI64), {args.Int(0)})}; }
+
+Results AnyLikeSelf(const Args& args) { return {Contiguous(args.dtype(0), args.sizes(0))}; }
+
+Results BernoulliOfNumber(const Args& args) {
+  Require(args.Float(1) >= 0 && args.Float(1) <= 1, "the probability is out of range");
+  return AnyLikeSelf(args);
+}
+
+Results BernoulliOfTensor(const Args& args) {
+  args.RequireType(1, kAnyFloat);
+  Require(ExpandsTo(args.sizes(1), args.sizes(0)), "the probabilities do not broadcast");
+  return AnyLikeSelf(args);
+}
+
+Results Uniform(const Args& args) {
+  Require(args.Float(1) <= args.Float(2), "the interval is empty");
+  for (int i : {1, 2}) RequireFits(args.Number(i), args.dtype(0));
+  return RealsLikeSelf(args);
+}
+
+Results Normal(const Args& args) {
+  Require(args.Float(2) >= 0, "the deviation is negative");
+  return RealsLikeSelf(args);
+}
+
+Results Exponential(const Args& args) {
+  Require(args.Float(1) > 0, "the rate is not positive");
+  return RealsLikeSelf(args);
+}
+
+Results Multinomial(const Args& args) {
+  args.RequireType(0, kAnyFloat);
+  Require(args.rank(0) == 1 || args.rank(0) == 2, "expected one or two dimensions");
+  const Size samples = args.Int(1);
+  Require(samples > 0 && (args.Flag(2) || samples <= args.sizes(0).back()), "the number of samples is out of range");
+  return {Contiguous(DType::kI64, With(args.sizes(0), args.rank(0) - 1, samples))};
+}
+
+constexpr OpRow kRows[] = {
+    {"rand randn", Rand, nullptr, Draws},
+    {"rand_like randn_like", RandLike, nullptr, Draws},
+    {"randint", Randint<0>, nullptr, Draws},
+    {"randint.low", Randint<1>, nullptr, Draws},
+    {"randint_like", RandintLike<1>, nullptr, Draws},
+    {"randint_like.low_dtype", RandintLike<2>, nullptr, Draws},
+    {"randperm", Randperm, nullptr, Draws},
+    {"random_", AnyLikeSelf, nullptr, Draws},
+    {"bernoulli", RealsLikeSelf, nullptr, Draws},
+    {"bernoulli.p bernoulli_.float", BernoulliOfNumber, nullptr, Draws},
+    {"bernoulli_.Tensor", BernoulliOfTensor, nullptr, Draws},
+    {"uniform_", Uniform, nullptr, Draws},
+    {"normal_", Normal, nullptr, Draws},
+    {"exponential_", Exponential, nullptr, Draws},
+    {"multinomial", Multinomial, nullptr, Draws},
+};
+
+}  // namespace
+
+std::span<const OpRow> RandomRows() { return kRows; }
+
+}  // namespace dynamo::graph::aten
