@@ -1,0 +1,48 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:python.bzl", "python_cc_test")
+
+cc_library(
+    name = "recording",
+    srcs = [
+        "arguments.cc",
+        "arguments.h",
+        "dispatch_scope.cc",
+        "dispatch_scope.h",
+        "op_log.cc",
+        "op_log.h",
+        "operator.cc",
+        "probe.cc",
+        "probe.h",
+        "recordable.cc",
+        "recorder.cc",
+        "recording.cc",
+        "stand_in.cc",
+    ],
+    hdrs = [
+        "operator.h",
+        "recordable.h",
+        "recorder.h",
+        "recording.h",
+        "stand_in.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//bridge/python:ref",
+        "//bridge/torch",
+        "//graph",
+        "//graph/aten",
+        "//graph/aten:program",
+        "@abseil",
+        "@python//:headers",
+    ],
+)
+
+python_cc_test(
+    name = "recorder_test",
+    srcs = ["recorder_test.cc"],
+    deps = [
+        ":recording",
+        "//bridge/torch",
+        "//bridge/torch:testing",
+    ],
+)

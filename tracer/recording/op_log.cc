@@ -1,0 +1,397 @@
+#include "tracer/recording/op_log.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "bridge/torch/modes.h"
+#include "bridge/torch/python_api.h"
+#include "bridge/torch/tensor_facts.h"
+#include "bridge/torch/torch.h"
+#include "graph/aten/op_table.h"
+#include "tracer/recording/arguments.h"
+#include "tracer/recording/probe.h"
+#include "tracer/recording/stand_in.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using bridge::Ref;
+using graph::aten::Argument;
+using graph::aten::Layout;
+using graph::aten::Program;
+using graph::aten::TensorId;
+using graph::aten::TensorsIn;
+
+absl::Status PythonFailure() { return absl::UnimplementedError(bridge::TakeExceptionText()); }
+
+bool RequiresGrad(const Ref& tensor) { return bridge::IsTrue(bridge::GetAttr(tensor.get(), "requires_grad")); }
+
+// The operator at a path under torch.ops.aten.
+absl::StatusOr<const Operator*> AtenOperator(std::string_view path) {
+  const Operator* op = Operator::Of(bridge::TorchAttr(absl::StrCat("ops.aten.", path)));
+  if (op == nullptr) return PythonFailure();
+  return op;
+}
+
+// What an op with a row returns, by its schema.
+Ref StructureOf(const Operator& op, size_t result_count) {
+  if (!op.returns_list && op.return_count <= 1) return Ref::Borrow(op.return_count == 0 ? Py_None : Py_Ellipsis);
+  const std::vector<PyObject*> markers(result_count, Py_Ellipsis);
+  const Ref tuple = bridge::NewTuple(std::span<PyObject* const>(markers));
+  return tuple && op.returns_list ? Ref::Steal(PySequence_List(tuple.get())) : tuple;
+}
+
+// Copies `structure` with `next(path)` in place of each tensor or Ellipsis. Gives null if it holds anything else.
+Ref FillStructure(PyObject* structure, ResultPath& path, absl::FunctionRef<Ref(const ResultPath&)> next) {
+  if (structure == Py_None) return Ref::Borrow(structure);
+  if (structure == Py_Ellipsis || bridge::IsTensor(structure)) return next(path);
+  if (!PyTuple_Check(structure) && !PyList_Check(structure)) return {};
+  std::vector<Ref> items;
+  for (int i = 0; i < PySequence_Fast_GET_SIZE(structure); ++i) {
+    path.push_back(i);
+    items.push_back(FillStructure(PySequence_Fast_GET_ITEM(structure, i), path, next));
+    path.pop_back();
+  }
+  const Ref tuple = bridge::NewTuple(std::span<const Ref>(items));
+  return tuple && PyList_Check(structure) ? Ref::Steal(PySequence_List(tuple.get())) : tuple;
+}
+
+// PyTorch's tags speak for an op as a whole, but some are static given the right arguments.
+bool DependsOnData(const Program& program, const graph::aten::Call& call, const Operator& op) {
+  if (!op.depends_on_data) return false;
+  if (op.name == "index.Tensor" || op.name == "index.Tensor_out") {
+    return std::ranges::any_of(TensorsIn(call.arguments[1]), [&](TensorId id) {
+      return program.tensor(id).dtype == graph::DType::kBool || program.tensor(id).dtype == graph::DType::kU8;
+    });
+  }
+  if (op.name == "repeat_interleave.Tensor" || op.name == "one_hot") {
+    const auto* size = std::get_if<graph::Scalar>(&call.arguments[1]);
+    return size == nullptr || size->AsInt() < 0;
+  }
+  return true;
+}
+
+// The end, in bytes, of the part of its storage that a tensor covers.
+int64_t EndInBytes(graph::DType dtype, const Layout& layout) {
+  const graph::Size extent = graph::StorageExtent(layout.sizes, layout.strides);
+  return extent == 0 ? 0 : (layout.offset + extent).constant() * graph::ByteSize(dtype);
+}
+
+// Whether a tensor that `call` writes shares its storage with a different tensor that it is given.
+bool WritesAnAlias(const Program& program, const graph::aten::Call& call) {
+  for (const int position : call.effects.written) {
+    for (const TensorId written : TensorsIn(call.arguments[position])) {
+      for (const Argument& argument : call.arguments) {
+        for (const TensorId other : TensorsIn(argument)) {
+          if (other != written && program.tensor(other).storage == program.tensor(written).storage) return true;
+        }
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+OpLog::OpLog(const bridge::Modes& modes) : inference_(modes.inference()) {
+  recording_.default_dtype = static_cast<graph::DType>(modes.Get(bridge::Modes::kDefaultDtype));
+  recording_.grad_enabled = modes.grad_enabled();
+}
+
+absl::StatusOr<Ref> OpLog::AddInput(PyObject* tensor) { return AddProgramInput(tensor, /*is_constant=*/false); }
+
+void OpLog::SetLocation(std::string_view file, int line) {
+  std::vector<SourceLocation>& locations = recording_.locations;
+  if (!locations.empty() && locations.back().line == line && locations.back().file == file) return;
+  const bool last_is_used = !recording_.calls.empty() && recording_.calls.back().location + 1 == std::ssize(locations);
+  if (locations.empty() || last_is_used) locations.emplace_back();
+  locations.back().file = file;
+  locations.back().line = line;
+}
+
+void OpLog::MarkUnversioned(PyObject* stand_in) { entries_[ids_.at(stand_in).index].unversioned = true; }
+
+absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
+  const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor);
+  if (!facts.ok()) return facts.status();
+  const graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
+                                     .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
+                                                .strides = {facts->strides().begin(), facts->strides().end()}}};
+  Ref stand_in = NewStandIn(metadata, facts->requires_grad());
+  if (!stand_in) return PythonFailure();
+  const TensorId id = recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides);
+  recording_.inputs.push_back({Ref::Borrow(is_constant ? tensor : nullptr), facts->is_inference()});
+  if (absl::Status status = Bind(id, stand_in, /*unversioned=*/false); !status.ok()) return status;
+  return stand_in;
+}
+
+// A single number becomes a `full`, which kernels can hold in a register. Anything else is copied on each run.
+absl::StatusOr<Ref> OpLog::LiftConstant(PyObject* tensor) {
+  const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor);
+  if (!facts.ok()) return facts.status();
+  const bool is_number =
+      facts->rank() == 0 && graph::IsComputable(static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())));
+  const absl::StatusOr<const Operator*> op = AtenOperator(is_number ? "full.default" : "lift_fresh_copy.default");
+  if (!op.ok()) return op.status();
+  if (is_number) {
+    const Ref args = bridge::NewTuple({bridge::NewIntegerTuple({}).get(), bridge::CallMethod(tensor, "item").get()});
+    const Ref kwargs = args ? Ref::Steal(Py_BuildValue("{sO}", "dtype", facts->dtype())) : Ref();
+    return kwargs ? Record(**op, args.get(), kwargs.get()) : PythonFailure();
+  }
+  const absl::StatusOr<Ref> input = AddProgramInput(tensor, /*is_constant=*/true);
+  if (!input.ok()) return input;
+  const Ref args = bridge::NewTuple({input->get()});
+  return args ? Record(**op, args.get(), nullptr) : PythonFailure();
+}
+
+absl::StatusOr<TensorId> OpLog::IdOf(PyObject* tensor) {
+  if (const auto found = ids_.find(tensor); found != ids_.end()) return found->second;
+  if (IsStandIn(tensor)) return absl::UnimplementedError("a tensor belongs to another trace");
+  const absl::StatusOr<Ref> lifted = LiftConstant(tensor);
+  if (!lifted.ok()) return lifted.status();
+  return ids_.at(lifted->get());
+}
+
+absl::Status OpLog::Bind(TensorId id, Ref stand_in, bool unversioned) {
+  if (!stand_in) return PythonFailure();
+  ids_[stand_in.get()] = id;
+  entries_.resize(recording_.program.num_tensors());
+  entries_[id.index] = {std::move(stand_in), unversioned};
+  return absl::OkStatus();
+}
+
+int OpLog::InputBehind(TensorId id) const {
+  return recording_.program.storage(recording_.program.tensor(id).storage).input;
+}
+
+absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* kwargs) {
+  if (op.name == "lift_fresh") {
+    PyObject* tensor = PyTuple_GET_ITEM(args, 0);
+    return IsStandIn(tensor) ? Ref::Borrow(tensor) : LiftConstant(tensor);
+  }
+  absl::StatusOr<Pending> pending = ReadCall(op, args, kwargs);
+  if (!pending.ok()) return pending.status();
+  absl::Status status = Infer(*pending);
+  if (status.ok()) status = CheckWrites(*pending);
+  if (status.ok()) status = CheckViews(*pending);
+  if (!status.ok()) return status;
+  // Composite ops ask this of their arguments, and only sizes decide it.
+  if (op.name == "is_same_size") return pending->structure;
+  return Append(*std::move(pending));
+}
+
+absl::StatusOr<OpLog::Pending> OpLog::ReadCall(const Operator& op, PyObject* args, PyObject* kwargs) {
+  Pending pending;
+  pending.call.name = op.name;
+  pending.call.grad_enabled = bridge::GradEnabled();
+  pending.python.op = &op;
+  pending.python.location = static_cast<int>(recording_.locations.size()) - 1;
+  for (Py_ssize_t i = 0; i < std::ssize(op.parameters); ++i) {
+    const Operator::Parameter& parameter = op.parameters[i];
+    PyObject* passed = i < PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, i) : nullptr;
+    if (passed == nullptr && kwargs != nullptr) passed = PyDict_GetItem(kwargs, parameter.name);
+    PyObject* value = passed != nullptr ? passed : parameter.default_value.get();
+    if (value == nullptr) value = Py_None;
+    if ((parameter.written || op.is_view) && AnyTensor(value, [](PyObject* tensor) { return !IsStandIn(tensor); })) {
+      return absl::UnimplementedError("it aliases a tensor that PyTorch made outside the dispatcher");
+    }
+    absl::StatusOr<Argument> argument = ToArgument(parameter, value, [&](PyObject* tensor) { return IdOf(tensor); });
+    if (!argument.ok()) return argument.status();
+    pending.python.arguments.push_back(Ref::Borrow(TensorsIn(*argument).empty() ? passed : Py_None));
+    pending.call.arguments.push_back(*std::move(argument));
+  }
+  return pending;
+}
+
+absl::Status OpLog::Infer(Pending& pending) {
+  using Verdict = graph::aten::Inference::Verdict;
+  const Operator& op = *pending.python.op;
+  graph::aten::Call& call = pending.call;
+  if (DependsOnData(recording_.program, call, op)) {
+    return absl::UnimplementedError("its result depends on a tensor's data, which is unknown while tracing");
+  }
+  call.effects.written.clear();
+  if (op.row != nullptr) {
+    graph::aten::Inference inference =
+        graph::aten::Infer(*op.row, recording_.program, call.arguments, recording_.default_dtype);
+    if (inference.verdict == Verdict::kInvalid) return absl::InvalidArgumentError(inference.reason);
+    if (inference.verdict == Verdict::kOk) {
+      call.row = op.row;
+      call.effects = std::move(inference.effects);
+      pending.results = std::move(inference.results);
+      pending.structure = StructureOf(op, pending.results.size());
+      return pending.structure ? absl::OkStatus() : PythonFailure();
+    }
+    if (!inference.effects.bumps_versions) call.effects = std::move(inference.effects);
+  }
+  return InferByProbing(pending);
+}
+
+absl::Status OpLog::InferByProbing(Pending& pending) {
+  const Operator& op = *pending.python.op;
+  graph::aten::Effects& effects = pending.call.effects;
+  if (op.name.starts_with("set_")) return absl::UnimplementedError("it replaces a tensor's storage");
+  for (int i = 0; i < std::ssize(op.parameters) && effects.bumps_versions && !op.changes_metadata; ++i) {
+    if (op.parameters[i].written && !TensorsIn(pending.call.arguments[i]).empty()) effects.written.push_back(i);
+  }
+  effects.random = op.is_random;
+  effects.external = op.is_custom;
+  // The probe gives each argument its own memory, so it misses eager's complaints about overlap.
+  if (WritesAnAlias(recording_.program, pending.call))
+    return absl::UnimplementedError("it writes memory that it reads");
+
+  absl::StatusOr<Probed> probed = Probe(recording_.program, pending.call, pending.python);
+  if (!probed.ok()) return probed.status();
+  const bool only_restrides = op.changes_metadata && !op.name.starts_with("resize_");
+  if (!probed->resized.empty() && !only_restrides) {
+    for (const auto& [id, layout] : probed->resized) {
+      if (absl::Status status = Reallocate(pending, id, layout); !status.ok()) return status;
+    }
+    return Infer(pending);
+  }
+  pending.results = std::move(probed->results);
+  pending.structure = std::move(probed->returned);
+  return absl::OkStatus();
+}
+
+// Follows an op that resizes an empty tensor, such as an `out=` one, by putting a new tensor behind its stand-in.
+absl::Status OpLog::Reallocate(Pending& pending, TensorId id, const Layout& layout) {
+  const Program& program = recording_.program;
+  const graph::aten::Tensor old = program.tensor(id);
+  // Factories return a `detach` of what they make, and nobody else holds the original.
+  bool is_shared = false;
+  for (int i = 0; i < program.num_tensors(); ++i) {
+    PyObject* other = entries_[i].stand_in.get();
+    is_shared |= program.tensor({i}).storage == old.storage && other != entries_[id.index].stand_in.get() &&
+                 Py_REFCNT(other) > 1;
+  }
+  if (old.layout.elements() != 0 || InputBehind(id) >= 0 || is_shared || layout.offset != 0 ||
+      (layout.elements() == 0 && layout.sizes == old.layout.sizes)) {
+    return absl::UnimplementedError("it resizes a tensor");
+  }
+  const absl::StatusOr<const Operator*> empty = AtenOperator("empty_strided.default");
+  if (!empty.ok()) return empty.status();
+  const Ref args = bridge::NewTuple({bridge::NewIntegerTuple(Constants(layout.sizes)).get(),
+                                     bridge::NewIntegerTuple(Constants(layout.strides)).get()});
+  const Ref kwargs =
+      args ? Ref::Steal(Py_BuildValue("{sO}", "dtype", bridge::DtypeOf(static_cast<int>(old.dtype)))) : Ref();
+  const absl::StatusOr<Ref> fresh = kwargs ? Record(**empty, args.get(), kwargs.get()) : PythonFailure();
+  if (!fresh.ok()) return fresh.status();
+  const TensorId new_id = ids_.extract(fresh->get()).mapped();
+  for (Argument& argument : pending.call.arguments) {
+    if (auto* one = std::get_if<TensorId>(&argument); one != nullptr && *one == id) *one = new_id;
+    if (auto* list = std::get_if<graph::aten::TensorList>(&argument)) std::ranges::replace(*list, id, new_id);
+  }
+  Ref stand_in = entries_[id.index].stand_in;
+  if (!Restride(stand_in.get(), layout)) return PythonFailure();
+  return Bind(new_id, std::move(stand_in), /*unversioned=*/false);
+}
+
+absl::Status OpLog::CheckWrites(const Pending& pending) const {
+  for (const int position : pending.call.effects.written) {
+    for (const TensorId id : TensorsIn(pending.call.arguments[position])) {
+      if (entries_[id.index].unversioned) return absl::UnimplementedError("it writes through Tensor.data");
+      const int input = InputBehind(id);
+      if (input >= 0 && recording_.inputs[input].is_inference && !inference_) {
+        return absl::InvalidArgumentError("an inference tensor cannot be written outside inference mode");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OpLog::CheckViews(const Pending& pending) const {
+  const Program& program = recording_.program;
+  const graph::aten::Call& call = pending.call;
+  if (call.name.starts_with("as_strided") && InputBehind(std::get<TensorId>(call.arguments[0])) >= 0) {
+    const bool is_view = call.name == "as_strided" || call.name == "as_strided_";
+    if (!is_view || !std::holds_alternative<std::monostate>(call.arguments[3])) {
+      return absl::UnimplementedError("it depends on where an input lies in its storage");
+    }
+  }
+  for (const Result& result : pending.results) {
+    if (result.kind != Result::Kind::kView && result.kind != Result::Kind::kRestrided) continue;
+    const TensorId source = std::get<TensorId>(call.arguments[result.argument]);
+    const TensorId base = program.storage(program.tensor(source).storage).base;
+    if (result.kind == Result::Kind::kRestrided && source == base && InputBehind(source) >= 0) {
+      return absl::UnimplementedError("it changes the shape or strides of an input in place");
+    }
+    if (EndInBytes(result.dtype, result.layout) > EndInBytes(program.tensor(base).dtype, program.tensor(base).layout)) {
+      return absl::UnimplementedError("it views memory beyond the tensor that it is given");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Ref> OpLog::Append(Pending pending) {
+  const graph::aten::Call& call = recording_.program.AddCall(std::move(pending.call), pending.results);
+  PythonCall& python = recording_.calls.emplace_back(std::move(pending.python));
+  for (size_t i = 0; i < pending.results.size(); ++i) {
+    const Result& result = pending.results[i];
+    if (result.kind == Result::Kind::kArgument) continue;
+    const Entry source = result.kind == Result::Kind::kFresh
+                             ? Entry()
+                             : entries_[std::get<TensorId>(call.arguments[result.argument]).index];
+    const bool restrided = result.kind == Result::Kind::kRestrided;
+    if (restrided && !Restride(source.stand_in.get(), result.layout)) return PythonFailure();
+    Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]), false);
+    if (absl::Status status = Bind(call.results[i], std::move(stand_in), source.unversioned); !status.ok())
+      return status;
+  }
+  ResultPath path;
+  Ref returned = FillStructure(pending.structure.get(), path, [&](const ResultPath& at) {
+    if (python.result_paths.size() == call.results.size()) return Ref();
+    python.result_paths.push_back(at);
+    return entries_[call.results[python.result_paths.size() - 1].index].stand_in;
+  });
+  PyErr_Clear();
+  if (!returned) return absl::UnimplementedError("it returns something other than tensors");
+  return returned;
+}
+
+bool OpLog::NeedsGradients() const {
+  const Program& program = recording_.program;
+  const auto requires_grad = [&](TensorId id) { return RequiresGrad(entries_[id.index].stand_in); };
+  const auto is_input = [&](TensorId id) { return std::ranges::find(program.inputs(), id) != program.inputs().end(); };
+  bool differentiates = false;
+  bool escapes =
+      std::ranges::any_of(recording_.outputs, [&](TensorId id) { return requires_grad(id) && !is_input(id); });
+  for (const graph::aten::Call& call : program.calls()) {
+    if (!call.grad_enabled) continue;
+    for (const Argument& argument : call.arguments) {
+      differentiates = differentiates || std::ranges::any_of(TensorsIn(argument), requires_grad);
+    }
+    for (const int position : call.effects.written) {
+      for (const TensorId id : TensorsIn(call.arguments[position]))
+        escapes |= InputBehind(id) >= 0 && requires_grad(id);
+    }
+  }
+  return differentiates && escapes;
+}
+
+absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
+  for (PyObject* output : outputs) {
+    const auto found = ids_.find(output);
+    if (found == ids_.end()) return absl::InvalidArgumentError("an output is not a stand-in of this recording");
+    if (entries_[found->second.index].unversioned) {
+      return absl::UnimplementedError("a tensor obtained from Tensor.data outlives the graph");
+    }
+    recording_.outputs.push_back(found->second);
+  }
+  recording_.needs_gradients = NeedsGradients();
+  recording_.output_count = outputs.size();
+  recording_.call_count = recording_.calls.size();
+
+  std::vector<ProgramInput> all_inputs = std::exchange(recording_.inputs, {});
+  std::vector<int> caller_numbers;  // Constants take no number.
+  for (int number = 0; const ProgramInput& input : all_inputs) caller_numbers.push_back(input.constant ? -1 : number++);
+  for (const int kept : recording_.program.RemoveUnusedInputs(recording_.outputs)) {
+    if (caller_numbers[kept] >= 0) recording_.used_inputs.push_back(caller_numbers[kept]);
+    recording_.inputs.push_back(std::move(all_inputs[kept]));
+  }
+  return std::move(recording_);
+}
+
+}  // namespace dynamo::tracer

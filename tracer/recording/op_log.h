@@ -1,0 +1,79 @@
+#pragma once
+
+#include <Python.h>
+
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "bridge/python/ref.h"
+#include "bridge/torch/modes.h"
+#include "graph/aten/program.h"
+#include "tracer/recording/operator.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::tracer {
+
+// The growing program of a Recorder, and the stand-in for each of its tensors. Needs the GIL and leaves no Python error
+// set. A failure is InvalidArgument where eager would raise, and Unimplemented where a graph cannot do what eager does.
+class OpLog {
+ public:
+  explicit OpLog(const bridge::Modes& modes);
+
+  absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor);
+  void SetLocation(std::string_view file, int line);
+
+  // Records an op that reached the dispatch handler, and returns its result. A real tensor among the arguments is one
+  // that PyTorch has just made from Python data, and becomes a constant.
+  absl::StatusOr<bridge::Ref> Record(const Operator& op, PyObject* args, PyObject* kwargs);
+
+  bool Owns(PyObject* stand_in) const { return ids_.contains(stand_in); }
+  // Notes that `stand_in` came from `Tensor.data`, so that writes to it and its views would escape version counting.
+  void MarkUnversioned(PyObject* stand_in);
+
+  size_t call_count() const { return recording_.calls.size(); }
+  absl::StatusOr<Recording> Finish(absl::Span<PyObject* const> outputs);
+
+ private:
+  using TensorId = graph::aten::TensorId;
+  using Result = graph::aten::Result;
+
+  struct Entry {
+    bridge::Ref stand_in;
+    bool unversioned = false;
+  };
+  // A call that is not in the program yet.
+  struct Pending {
+    graph::aten::Call call;
+    PythonCall python;
+    std::vector<Result> results;
+    bridge::Ref structure;  // What the op returns, with a tensor or an Ellipsis for each result.
+  };
+
+  absl::StatusOr<bridge::Ref> AddProgramInput(PyObject* tensor, bool is_constant);
+  absl::StatusOr<bridge::Ref> LiftConstant(PyObject* tensor);
+  absl::StatusOr<TensorId> IdOf(PyObject* tensor);
+  absl::Status Bind(TensorId id, bridge::Ref stand_in, bool unversioned);
+
+  absl::StatusOr<Pending> ReadCall(const Operator& op, PyObject* args, PyObject* kwargs);
+  absl::Status Infer(Pending& pending);
+  absl::Status InferByProbing(Pending& pending);
+  absl::Status Reallocate(Pending& pending, TensorId id, const graph::aten::Layout& layout);
+  absl::Status CheckWrites(const Pending& pending) const;
+  absl::Status CheckViews(const Pending& pending) const;
+  absl::StatusOr<bridge::Ref> Append(Pending pending);
+
+  // The number of the program input whose storage `id` lies in, or -1.
+  int InputBehind(TensorId id) const;
+  bool NeedsGradients() const;
+
+  bool inference_;
+  Recording recording_;
+  std::vector<Entry> entries_;  // By TensorId.
+  absl::flat_hash_map<PyObject*, TensorId> ids_;
+};
+
+}  // namespace dynamo::tracer

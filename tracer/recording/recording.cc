@@ -1,0 +1,61 @@
+#include "tracer/recording/recording.h"
+
+#include <variant>
+
+#include "bridge/torch/torch.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using bridge::Ref;
+using graph::aten::TensorId;
+
+Ref BuildArgument(const graph::aten::Argument& argument, const Ref& passed,
+                  absl::FunctionRef<PyObject*(TensorId)> tensor) {
+  if (const auto* id = std::get_if<TensorId>(&argument)) return Ref::Borrow(tensor(*id));
+  const auto* ids = std::get_if<graph::aten::TensorList>(&argument);
+  if (ids == nullptr) return passed;
+  Ref list = Ref::Steal(PyList_New(0));
+  for (const TensorId id : *ids) {
+    if (!list || PyList_Append(list.get(), id.valid() ? tensor(id) : Py_None) < 0) return {};
+  }
+  return list;
+}
+
+}  // namespace
+
+PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
+                               absl::FunctionRef<PyObject*(TensorId)> tensor) {
+  absl::InlinedVector<Ref, 8> positional;
+  Ref kwargs;
+  for (size_t i = 0; i < python.arguments.size(); ++i) {
+    if (!python.arguments[i]) continue;
+    Ref value = BuildArgument(call.arguments[i], python.arguments[i], tensor);
+    if (!value) return {};
+    const Operator::Parameter& parameter = python.op->parameters[i];
+    if (!parameter.keyword_only) {
+      positional.push_back(std::move(value));
+      continue;
+    }
+    if (!kwargs) kwargs = Ref::Steal(PyDict_New());
+    if (!kwargs || PyDict_SetItem(kwargs.get(), parameter.name, value.get()) < 0) return {};
+  }
+  return {bridge::NewTuple(std::span<const Ref>(positional.data(), positional.size())), std::move(kwargs)};
+}
+
+PyObject* ResultAt(PyObject* returned, const ResultPath& path) {
+  for (const int index : path) {
+    if (!PyTuple_Check(returned) && !PyList_Check(returned)) return nullptr;
+    if (index >= PySequence_Fast_GET_SIZE(returned)) return nullptr;
+    returned = PySequence_Fast_GET_ITEM(returned, index);
+  }
+  return bridge::IsTensor(returned) ? returned : nullptr;
+}
+
+absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes) {
+  absl::InlinedVector<int64_t, 6> numbers;
+  for (const graph::Size size : sizes) numbers.push_back(size.constant());
+  return numbers;
+}
+
+}  // namespace dynamo::tracer

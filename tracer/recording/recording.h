@@ -1,0 +1,76 @@
+#pragma once
+
+#include <Python.h>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "bridge/python/ref.h"
+#include "graph/aten/program.h"
+#include "graph/dtype.h"
+#include "tracer/recording/operator.h"
+
+namespace dynamo::tracer {
+
+// The indices that lead from what an op returns to one of its tensors. Empty if it returns just that tensor.
+using ResultPath = absl::InlinedVector<int, 2>;
+
+// The Python side of a graph::aten::Call: what it takes to make the call again.
+struct PythonCall {
+  const Operator* op = nullptr;
+  // One per parameter: as it was passed, None in place of tensors, or null where it was left to its default.
+  std::vector<bridge::Ref> arguments;
+  absl::InlinedVector<ResultPath, 1> result_paths;  // One per result of the call.
+  int location = -1;                                // A position in Recording::locations, if known.
+};
+
+struct SourceLocation {
+  std::string file;
+  int line = 0;
+};
+
+struct ProgramInput {
+  bridge::Ref constant;  // A tensor made from data in the traced code. Null if the caller passes this input.
+  bool is_inference = false;
+};
+
+// What a Recorder captured. Holds no input and no stand-in. Copying and destroying it need the GIL.
+struct Recording {
+  graph::aten::Program program;
+  std::vector<PythonCall> calls;     // One per call of the program.
+  std::vector<ProgramInput> inputs;  // One per input of the program.
+  std::vector<graph::aten::TensorId> outputs;
+  std::vector<SourceLocation> locations;
+
+  // The recorder's numbers of the inputs that the program reads, writes or returns, in ascending order. These, and only
+  // these, are passed to the compiled graph.
+  std::vector<int> used_inputs;
+  size_t output_count = 0;
+  size_t call_count = 0;  // With no calls, every output is an input.
+
+  // The modes when recording began.
+  graph::DType default_dtype = graph::DType::kF32;
+  bool grad_enabled = false;
+
+  bool needs_gradients = false;  // An output or a written input gains autograd history.
+};
+
+struct PythonArguments {
+  bridge::Ref args;    // A tuple. Null, with the Python error set, on failure.
+  bridge::Ref kwargs;  // A dict, or null if there are no keywords.
+};
+
+// The arguments of a recorded call, with the borrowed object `tensor(id)` in place of each of its tensors.
+PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
+                               absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor);
+
+// The tensor at `path` in what an op returned, borrowed. Null if there is none; sets no Python error.
+PyObject* ResultAt(PyObject* returned, const ResultPath& path);
+
+// Sizes or strides as plain numbers. Recorded ones are all constants.
+absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes);
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,60 @@
+#include "tracer/recording/stand_in.h"
+
+#include "bridge/torch/python_api.h"
+#include "bridge/torch/torch.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using bridge::NewIntegerTuple;
+using bridge::Ref;
+using bridge::TorchAttr;
+
+PyObject* stand_in_type = nullptr;
+
+PyObject* RefuseOp(PyObject* /*self*/, PyObject* /*args*/) {
+  PyErr_SetString(PyExc_RuntimeError, "a tensor that only stands in for another during tracing was used outside it");
+  return nullptr;
+}
+
+PyObject* StandInType() {
+  if (stand_in_type != nullptr) return stand_in_type;
+  static PyMethodDef refuse = {"__torch_dispatch__", RefuseOp, METH_VARARGS, nullptr};
+  const Ref function = Ref::Steal(PyCFunction_New(&refuse, nullptr));
+  if (!function) return nullptr;
+  stand_in_type = PyObject_CallFunction(bridge::AsObject(Py_TYPE(bridge::TensorType())), "s(O){sssOsN}", "StandIn",
+                                        bridge::TensorType(), "__module__", "cdynamo", "__torch_function__",
+                                        TorchAttr("_C._disabled_torch_function_impl"), "__torch_dispatch__",
+                                        PyClassMethod_New(function.get()));
+  return stand_in_type;
+}
+
+}  // namespace
+
+bool IsStandIn(PyObject* object) { return bridge::AsObject(Py_TYPE(object)) == stand_in_type; }
+
+Ref NewStandIn(const graph::aten::Tensor& tensor, bool requires_grad) {
+  static PyObject* const make = TorchAttr("Tensor._make_wrapper_subclass");
+  static PyObject* const names = bridge::KeywordNames({"dtype", "device", "requires_grad", "storage_size"});
+  static PyObject* const cpu = bridge::Call(TorchAttr("device"), {bridge::Intern("cpu")}).release();
+  // The storage claims to be vast, so that any later change of metadata fits. The recorder checks the real bounds.
+  static PyObject* const storage_size = PyLong_FromLongLong(int64_t{1} << 60);
+  const graph::aten::Layout& layout = tensor.layout;
+  return bridge::CallWithKeywords(
+      make,
+      {StandInType(), NewIntegerTuple(Constants(layout.sizes)).get(), NewIntegerTuple(Constants(layout.strides)).get(),
+       bridge::NewInt(layout.offset.constant()).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)), cpu,
+       bridge::PyBoolean(requires_grad), storage_size},
+      names);
+}
+
+bool Restride(PyObject* stand_in, const graph::aten::Layout& layout) {
+  const bridge::ScopedGuard plain_kernels(TorchAttr("_C._DisableTorchDispatch"));
+  return static_cast<bool>(bridge::CallMethod(
+      stand_in, "as_strided_",
+      {NewIntegerTuple(Constants(layout.sizes)).get(), NewIntegerTuple(Constants(layout.strides)).get(),
+       bridge::NewInt(layout.offset.constant()).get()}));
+}
+
+}  // namespace dynamo::tracer
