@@ -1,0 +1,51 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:python.bzl", "pytest_test")
+
+cc_library(
+    name = "backends",
+    srcs = [
+        "aten_call.cc",
+        "aten_call.h",
+        "aten_graph.cc",
+        "aten_graph.h",
+        "aten_host.cc",
+        "aten_host.h",
+        "checkpoint.cc",
+        "checkpoint.h",
+        "footprint.cc",
+        "footprint.h",
+        "fx_module.cc",
+        "fx_module.h",
+        "interpreter.cc",
+        "interpreter.h",
+        "native_graph.cc",
+        "user_graph.cc",
+    ],
+    hdrs = [
+        "backends.h",
+        "compiled_graph.h",
+    ],
+    visibility = ["//runtime:__subpackages__"],
+    deps = [
+        "//bridge/python:ref",
+        "//bridge/torch",
+        "//codegen:compile",
+        "//codegen/cpu:parallel_for",
+        "//codegen/plan",
+        "//graph",
+        "//graph/aten",
+        "//graph/aten:program",
+        "//tracer/recording",
+        "@abseil",
+        "@python//:headers",
+    ],
+)
+
+pytest_test(
+    name = "backends_test",
+    srcs = [
+        "backends_test.py",
+        "//runtime/backends/testing:harness.py",
+    ],
+    deps = ["//runtime/backends/testing:_harness"],
+)

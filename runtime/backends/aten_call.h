@@ -1,0 +1,45 @@
+// Making a recorded call on real tensors. Everything here needs the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "bridge/python/ref.h"
+#include "graph/aten/program.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::runtime {
+
+// Recorded calls hold autocast's casts and each sets its own grad mode. This switches autocast off, and puts both modes
+// back when it dies.
+class ReplayScope {
+ public:
+  ReplayScope();
+  ~ReplayScope();
+  ReplayScope(const ReplayScope&) = delete;
+  ReplayScope& operator=(const ReplayScope&) = delete;
+
+ private:
+  bool grad_enabled_;
+  bool autocast_;
+};
+
+// Makes call number `position` under its grad mode, with the borrowed `tensor(id)` for each of its tensors. Needs a
+// ReplayScope. Returns what the op does, or null with the Python error set.
+bridge::Ref MakeCall(const tracer::Recording& recording, int position,
+                     absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor);
+
+// What to do with a result that has the predicted dtype and sizes, but other strides.
+enum class OnWrongStrides : uint8_t { kFail, kCopy };
+
+// Result number `index` in what call number `position` returned, laid out as the program says. Null, with the Python
+// error set, if the op table's or the probe's prediction was wrong.
+bridge::Ref CheckedResult(const tracer::Recording& recording, int position, int index, PyObject* returned,
+                          OnWrongStrides policy);
+
+// An uninitialised tensor with the dtype, sizes and strides of `tensor`. Null, with the Python error set, on failure.
+bridge::Ref NewTensorLike(const graph::aten::Tensor& tensor);
+
+}  // namespace dynamo::runtime

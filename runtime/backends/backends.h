@@ -1,0 +1,28 @@
+// The ways to turn a recording into something that runs. All need the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include <memory>
+#include <string>
+
+#include "absl/types/span.h"
+#include "runtime/backends/compiled_graph.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::runtime {
+
+// Compiles to our own kernels. Never fails: a graph that needs gradients, or that the code generator refuses, runs
+// through ATen instead, and its summary says why.
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording);
+
+// Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
+std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);
+
+// Builds a torch.fx.GraphModule of ATen ops and calls `backend(module, example_inputs, **kwargs)` once. There is one
+// example per entry of Recording::used_inputs, and `kwargs` is a dict or null. The random state and the modes are put
+// back afterwards. Returns null, with the Python error set, if the backend raises or returns no callable.
+std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,
+                                                      absl::Span<PyObject* const> example_inputs, PyObject* kwargs);
+
+}  // namespace dynamo::runtime

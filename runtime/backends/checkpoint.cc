@@ -1,0 +1,59 @@
+#include "runtime/backends/checkpoint.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "bridge/torch/python_api.h"
+#include "bridge/torch/tensors.h"
+
+namespace dynamo::runtime {
+
+using bridge::GetAttr;
+using bridge::Ref;
+
+Checkpoint::Checkpoint(const Footprint& footprint) : footprint_(footprint) {
+  if (footprint.draws_random) random_state_ = bridge::RandomState::Capture();
+}
+
+void Checkpoint::SaveWrittenInputs(PyObject* const* passed, const InputData& data) {
+  for (const int position : footprint_.written) {
+    const bridge::ExceptionStash stash;
+    const Footprint::Input& input = footprint_.inputs[position];
+    PyObject* tensor = input.Tensor(passed);
+    const char* bytes = static_cast<const char*>(data[position]);
+    saved_.push_back({.tensor = Ref::Borrow(tensor),
+                      .version = input.is_inference ? Ref() : GetAttr(tensor, "_version"),
+                      .history = GetAttr(tensor, "grad_fn"),
+                      .bytes = std::string(bytes, bytes + input.span_bytes)});
+  }
+}
+
+int Checkpoint::undo_limit() const {
+  return saved_.empty() ? std::min(footprint_.first_external, footprint_.first_write) : footprint_.first_external;
+}
+
+bool Checkpoint::Restore() const {
+  static PyObject* const set_versions = bridge::TorchAttr("_C._autograd._unsafe_set_version_counter");
+  const bridge::ExceptionStash stash;
+  const auto has_same_history = [](const SavedInput& input) {
+    return GetAttr(input.tensor.get(), "grad_fn").get() == input.history.get();
+  };
+  if (!std::ranges::all_of(saved_, has_same_history)) return false;
+  for (const SavedInput& input : saved_) {
+    if (const std::optional<void*> data = bridge::WritableData(input.tensor.get(), std::ssize(input.bytes))) {
+      std::ranges::copy(input.bytes, static_cast<char*>(*data));
+    }
+    bridge::Call(set_versions,
+                 {bridge::NewTuple({input.tensor.get()}).get(), bridge::NewTuple({input.version.get()}).get()});
+  }
+  random_state_.Restore();
+  return true;
+}
+
+RunResult Checkpoint::Fail(bool undoable) const {
+  if (!undoable || PyErr_ExceptionMatches(PyExc_Exception) == 0 || !Restore()) return RunResult::kRaised;
+  PyErr_Clear();
+  return RunResult::kRerunEagerly;
+}
+
+}  // namespace dynamo::runtime

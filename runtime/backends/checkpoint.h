@@ -1,0 +1,47 @@
+#pragma once
+
+#include <Python.h>
+
+#include <string>
+#include <vector>
+
+#include "bridge/python/ref.h"
+#include "bridge/torch/random_state.h"
+#include "runtime/backends/compiled_graph.h"
+#include "runtime/backends/footprint.h"
+
+namespace dynamo::runtime {
+
+// The state outside a graph before a run, kept so that a failed run can give way to eager. Needs the GIL.
+class Checkpoint {
+ public:
+  // Saves the random state, if the graph draws from it.
+  explicit Checkpoint(const Footprint& footprint);
+
+  // Also saves the contents and versions of the inputs that the graph writes. `data` is from Footprint::Locate.
+  void SaveWrittenInputs(PyObject* const* passed, const InputData& data);
+
+  // A failure in a call before this position can be undone.
+  int undo_limit() const;
+
+  // Puts everything back. False, with nothing changed, if an input has gained autograd history.
+  bool Restore() const;
+
+  // Ends a run that has failed with the Python error set: restores and clears the error if the run is `undoable` and
+  // the error is an ordinary one, not a KeyboardInterrupt.
+  RunResult Fail(bool undoable) const;
+
+ private:
+  struct SavedInput {
+    bridge::Ref tensor;
+    bridge::Ref version;  // Null for an inference tensor.
+    bridge::Ref history;
+    std::string bytes;
+  };
+
+  const Footprint& footprint_;
+  bridge::RandomState random_state_;
+  std::vector<SavedInput> saved_;
+};
+
+}  // namespace dynamo::runtime

@@ -1,0 +1,89 @@
+#include "runtime/backends/footprint.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "bridge/torch/tensors.h"
+
+namespace dynamo::runtime {
+namespace {
+
+using graph::aten::TensorId;
+using graph::aten::TensorsIn;
+
+// Errs towards yes, which only costs a copy of the written inputs. Integers may be indices or divisors.
+bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const tracer::Operator& op) {
+  if (call.row == nullptr || call.effects.random || call.results.empty() || absl::StrContains(call.name, "entropy")) {
+    return true;
+  }
+  const bool divides = absl::StrContains(call.name, "div") || absl::StrContains(call.name, "remainder") ||
+                       absl::StrContains(call.name, "fmod");
+  if (op.is_view || (op.is_pointwise && !divides)) return false;
+  return std::ranges::any_of(call.arguments, [&](const graph::aten::Argument& argument) {
+    return std::ranges::any_of(TensorsIn(argument), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
+  });
+}
+
+}  // namespace
+
+Footprint Footprint::Of(const tracer::Recording& recording) {
+  const graph::aten::Program& program = recording.program;
+  Footprint footprint;
+  int passed = 0;
+  for (size_t i = 0; i < recording.inputs.size(); ++i) {
+    const graph::aten::Tensor& tensor = program.tensor(program.inputs()[i]);
+    PyObject* constant = recording.inputs[i].constant.get();
+    footprint.inputs.push_back(
+        {.passed = constant == nullptr ? passed++ : -1,
+         .constant = constant,
+         .span_bytes =
+             graph::StorageExtent(tensor.layout.sizes, tensor.layout.strides).constant() * ByteSize(tensor.dtype),
+         .is_inference = recording.inputs[i].is_inference});
+  }
+  for (int position = 0; position < std::ssize(program.calls()); ++position) {
+    const graph::aten::Call& call = program.calls()[position];
+    footprint.draws_random |= call.effects.random || call.effects.external;
+    if (call.effects.external) footprint.first_external = std::min(footprint.first_external, position);
+    // Autograd judges a call by the history of the real inputs, which stand-ins do not have.
+    const bool autograd_may_object = recording.needs_gradients && call.grad_enabled;
+    if (autograd_may_object || MayFail(program, call, *recording.calls[position].op))
+      footprint.last_fallible = position;
+    for (const int argument : call.effects.written) {
+      for (const TensorId id : TensorsIn(call.arguments[argument])) {
+        const int input = program.storage(program.tensor(id).storage).input;
+        if (input < 0) continue;
+        footprint.first_write = std::min(footprint.first_write, position);
+        if (std::ranges::count(footprint.written, input) == 0) footprint.written.push_back(input);
+      }
+    }
+  }
+  return footprint;
+}
+
+bool Footprint::Locate(PyObject* const* passed, InputData& data) const {
+  // First, because it can move the data of other inputs on the same storage.
+  for (const int input : written) {
+    if (!bridge::WritableData(inputs[input].Tensor(passed), inputs[input].span_bytes)) return false;
+  }
+  data.resize(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<void*> address = bridge::ReadableData(inputs[i].Tensor(passed), inputs[i].span_bytes);
+    if (!address) return false;
+    data[i] = *address;
+  }
+  return true;
+}
+
+bool Footprint::HasOverlap(const InputData& data) const {
+  const auto begin = [&](size_t i) { return reinterpret_cast<intptr_t>(data[i]); };
+  const auto end = [&](size_t i) { return begin(i) + inputs[i].span_bytes; };
+  for (const size_t target : written) {
+    for (size_t other = 0; other < inputs.size(); ++other) {
+      if (other != target && std::max(begin(target), begin(other)) < std::min(end(target), end(other))) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace dynamo::runtime

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::runtime {
+
+// The addresses of a program's inputs on one run.
+using InputData = absl::InlinedVector<void*, 16>;
+
+// What a recording touches outside itself, and where it may fail. Borrows the recording's constants.
+struct Footprint {
+  static constexpr int kNever = std::numeric_limits<int>::max();
+
+  struct Input {
+    int passed = -1;               // Its position among the tensors that the caller passes,
+    PyObject* constant = nullptr;  // unless it is this constant.
+    int64_t span_bytes = 0;        // From its first element to the end of its last.
+    bool is_inference = false;
+
+    PyObject* Tensor(PyObject* const* passed_tensors) const { return passed >= 0 ? passed_tensors[passed] : constant; }
+  };
+
+  static Footprint Of(const tracer::Recording& recording);
+
+  // Finds each input's memory. False if a storage has been freed or shrunk. Needs the GIL.
+  bool Locate(PyObject* const* passed, InputData& data) const;
+  // Whether a written input may share memory with another input.
+  bool HasOverlap(const InputData& data) const;
+
+  std::vector<Input> inputs;  // One per input of the program.
+  std::vector<int> written;   // Positions in `inputs`.
+  bool draws_random = false;
+
+  // Positions of calls.
+  int first_write = kNever;     // To an input.
+  int first_external = kNever;  // It may have any effect, so from here on a run cannot be undone.
+  int last_fallible = -1;       // It may raise for some data.
+};
+
+}  // namespace dynamo::runtime

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "absl/types/span.h"
+#include "bridge/python/ref.h"
+#include "graph/aten/program.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::runtime {
+
+// Builds a torch.fx.GraphModule that takes the tensors of Recording::used_inputs, makes the recorded ATen calls, each
+// under its grad mode, and returns a tuple of `outputs`. Needs the GIL. Null, with the Python error set, on failure.
+bridge::Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const graph::aten::TensorId> outputs);
+
+}  // namespace dynamo::runtime

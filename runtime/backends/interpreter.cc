@@ -1,0 +1,103 @@
+#include "runtime/backends/interpreter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "runtime/backends/aten_call.h"
+
+namespace dynamo::runtime {
+namespace {
+
+using bridge::Ref;
+using graph::aten::Call;
+using graph::aten::TensorId;
+
+absl::InlinedVector<TensorId, 4> Operands(const Call& call) {
+  absl::InlinedVector<TensorId, 4> operands;
+  for (const graph::aten::Argument& argument : call.arguments) {
+    for (const TensorId id : graph::aten::TensorsIn(argument)) operands.push_back(id);
+  }
+  return operands;
+}
+
+// Whether `call` makes `id`, rather than handing back a tensor that it was given.
+bool Makes(const Call& call, TensorId id) { return std::ranges::count(Operands(call), id) == 0; }
+
+bool OwnsStorage(const graph::aten::Program& program, TensorId id) {
+  return program.storage(program.tensor(id).storage).base == id;
+}
+
+// Walks back from `targets`, keeping each call for which `keep(call, is_wanted)` holds, and wanting its operands.
+std::vector<int> Slice(const tracer::Recording& recording, absl::Span<const TensorId> targets,
+                       absl::FunctionRef<bool(int position, const std::vector<bool>& wanted)> keep) {
+  std::vector<bool> wanted(recording.program.num_tensors());
+  for (const TensorId id : targets) wanted[id.index] = true;
+  std::vector<int> kept;
+  for (int position = static_cast<int>(recording.calls.size()) - 1; position >= 0; --position) {
+    if (!keep(position, wanted)) continue;
+    kept.push_back(position);
+    for (const TensorId id : Operands(recording.program.calls()[position])) wanted[id.index] = true;
+  }
+  std::ranges::reverse(kept);
+  return kept;
+}
+
+}  // namespace
+
+std::vector<int> NeededCalls(const tracer::Recording& recording) {
+  return Slice(recording, recording.outputs, [&](int position, const std::vector<bool>& wanted) {
+    const Call& call = recording.program.calls()[position];
+    const bool is_optional = call.row != nullptr && (recording.calls[position].op->is_view || call.name == "clone");
+    return !is_optional || std::ranges::any_of(call.results, [&](TensorId id) { return wanted[id.index]; });
+  });
+}
+
+std::vector<int> ViewCalls(const tracer::Recording& recording, absl::Span<const TensorId> targets) {
+  return Slice(recording, targets, [&](int position, const std::vector<bool>& wanted) {
+    const Call& call = recording.program.calls()[position];
+    return std::ranges::any_of(call.results, [&](TensorId id) {
+      return wanted[id.index] && !OwnsStorage(recording.program, id) && Makes(call, id);
+    });
+  });
+}
+
+Interpreter::Interpreter(const tracer::Recording& recording, const std::vector<int>& calls)
+    : recording_(recording), steps_(calls.size()) {
+  std::vector<bool> used_later(recording.program.num_tensors());
+  for (const TensorId id : recording.outputs) used_later[id.index] = true;
+  for (size_t i = calls.size(); i-- > 0;) {
+    steps_[i].call = calls[i];
+    const Call& call = recording.program.calls()[calls[i]];
+    absl::InlinedVector<TensorId, 4> touched = Operands(call);
+    touched.insert(touched.end(), call.results.begin(), call.results.end());
+    for (const TensorId id : touched) {
+      if (!used_later[id.index]) steps_[i].last_uses.push_back(id);
+      used_later[id.index] = true;
+    }
+  }
+}
+
+std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, int undo_limit) const {
+  const ReplayScope scope;
+  for (const Step& step : steps_) {
+    const Call& call = recording_.program.calls()[step.call];
+    const Ref returned = MakeCall(recording_, step.call, [&](TensorId id) { return tensors[id.index].get(); });
+    if (!returned) return step.call;
+    for (int k = 0; k < std::ssize(call.results); ++k) {
+      Ref& slot = tensors[call.results[k].index];
+      if (slot) continue;  // An argument, handed back.
+      if (call.row != nullptr || !OwnsStorage(recording_.program, call.results[k])) {
+        slot = Ref::Borrow(tracer::ResultAt(returned.get(), recording_.calls[step.call].result_paths[k]));
+        if (slot) continue;
+      }
+      slot = CheckedResult(recording_, step.call, k, returned.get(),
+                           step.call < undo_limit ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
+      if (!slot) return step.call;
+    }
+    for (const TensorId id : step.last_uses) tensors[id.index] = Ref();
+  }
+  return std::nullopt;
+}
+
+}  // namespace dynamo::runtime

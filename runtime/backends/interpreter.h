@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "bridge/python/ref.h"
+#include "graph/aten/program.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::runtime {
+
+// The positions of the calls that a faithful run must make. That is all but the unused views and copies, which
+// PyTorch's autograd added while recording and will add again.
+std::vector<int> NeededCalls(const tracer::Recording& recording);
+
+// The positions of the view calls that lead to `targets` from the tensors that own their storages.
+std::vector<int> ViewCalls(const tracer::Recording& recording, absl::Span<const graph::aten::TensorId> targets);
+
+// Makes some of a recording's calls through ATen, one by one. Borrows the recording. Needs the GIL, and is reentrant.
+class Interpreter {
+ public:
+  // Each tensor is released after its last use, unless it is one of the recording's outputs.
+  Interpreter(const tracer::Recording& recording, const std::vector<int>& calls);
+
+  bool empty() const { return steps_.empty(); }
+
+  // `tensors` is indexed by TensorId, and starts with those that the calls read and do not make. On failure, returns
+  // the position of the call that failed, with the Python error set. A result with unforeseen strides is a failure
+  // before position `undo_limit`, and is copied into the foreseen ones after.
+  std::optional<int> Run(std::vector<bridge::Ref>& tensors, int undo_limit) const;
+
+ private:
+  struct Step {
+    int call = 0;
+    absl::InlinedVector<graph::aten::TensorId, 2> last_uses;
+  };
+
+  const tracer::Recording& recording_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace dynamo::runtime

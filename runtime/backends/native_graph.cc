@@ -1,0 +1,213 @@
+// A graph that runs on our own kernels.
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "bridge/python/ref.h"
+#include "bridge/torch/python_api.h"
+#include "bridge/torch/tensors.h"
+#include "bridge/torch/thread_pool.h"
+#include "codegen/compile.h"
+#include "codegen/cpu/parallel_for.h"
+#include "graph/aten/lower.h"
+#include "runtime/backends/aten_graph.h"
+#include "runtime/backends/aten_host.h"
+#include "runtime/backends/backends.h"
+#include "runtime/backends/checkpoint.h"
+#include "runtime/backends/interpreter.h"
+
+namespace dynamo::runtime {
+namespace {
+
+using bridge::Ref;
+using graph::aten::OutputSource;
+using graph::aten::TensorId;
+
+// Below this, handing the GIL to a waiting thread and getting it back costs more than it frees.
+constexpr double kSecondsWorthReleasingGil = 20e-6;
+
+// Two pools of spinning threads would slow each other.
+void ShareTorchThreadPool() {
+  static constexpr codegen::cpu::ThreadPool kPool = {bridge::TorchThreadCount, bridge::TorchParallelFor};
+  if (bridge::HasTorchThreadPool()) codegen::cpu::SetThreadPool(&kPool);
+}
+
+std::vector<TensorId> ViewOutputs(const tracer::Recording& recording, const graph::aten::Lowered& lowered) {
+  std::vector<TensorId> views;
+  for (size_t i = 0; i < lowered.outputs.size(); ++i) {
+    const OutputSource::Kind kind = lowered.outputs[i].kind;
+    if (kind == OutputSource::Kind::kViewOfInput || kind == OutputSource::Kind::kViewOfBuffer) {
+      views.push_back(recording.outputs[i]);
+    }
+  }
+  return views;
+}
+
+TensorId BaseOf(const graph::aten::Program& program, TensorId id) {
+  return program.storage(program.tensor(id).storage).base;
+}
+
+// Views are rebuilt by making the recorded view calls again, so that autograd sees them as it does in eager. Those
+// calls must start from a buffer that is laid out like the tensor that they started from when recorded.
+absl::Status CheckViewsCanBeRebuilt(const tracer::Recording& recording, const graph::aten::Lowered& lowered) {
+  for (size_t i = 0; i < lowered.outputs.size(); ++i) {
+    if (lowered.outputs[i].kind != OutputSource::Kind::kViewOfBuffer) continue;
+    const graph::Output& buffer = lowered.graph.outputs()[lowered.outputs[i].index];
+    const graph::aten::Layout& base = recording.program.tensor(BaseOf(recording.program, recording.outputs[i])).layout;
+    if (base.sizes != lowered.graph.sizes(buffer.value) || base.strides != buffer.strides) {
+      return absl::UnimplementedError("an output lies in a tensor that has gaps or overlaps itself");
+    }
+  }
+  return absl::OkStatus();
+}
+
+class NativeGraph final : public CompiledGraph {
+ public:
+  NativeGraph(std::unique_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan)
+      : aten_(std::move(aten)),
+        footprint_(aten_->footprint()),
+        plan_(std::move(plan)),
+        release_gil_(plan_->estimated_seconds() > kSecondsWorthReleasingGil),
+        views_(recording(), ViewCalls(recording(), ViewOutputs(recording(), lowered))),
+        outputs_(std::move(lowered.outputs)),
+        written_inputs_(std::move(lowered.written_inputs)),
+        opaque_calls_(std::move(lowered.opaque_calls)) {
+    for (const graph::Output& output : lowered.graph.outputs()) {
+      const graph::TensorType& type = lowered.graph.type(output.value);
+      buffers_.push_back({.scalar_type = static_cast<int>(type.dtype),
+                          .sizes = tracer::Constants(type.sizes),
+                          .strides = tracer::Constants(output.strides),
+                          .bytes = graph::StorageExtent(type.sizes, output.strides).constant() * ByteSize(type.dtype)});
+    }
+  }
+
+  RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
+    InputData input_data;
+    if (!footprint_.Locate(inputs, input_data)) return RunResult::kRerunEagerly;
+    if (footprint_.HasOverlap(input_data)) return aten_->Run(inputs, outputs);
+
+    const Checkpoint checkpoint(footprint_);
+    Tensors buffers;
+    absl::InlinedVector<void*, 4> buffer_data;
+    for (const Buffer& buffer : buffers_) {
+      buffers.push_back(bridge::NewTensor(buffer.scalar_type, buffer.sizes, buffer.strides));
+      if (!buffers.back()) return checkpoint.Fail(/*undoable=*/true);
+      buffer_data.push_back(bridge::ReadableData(buffers.back().get(), buffer.bytes).value_or(nullptr));
+    }
+
+    AtenHost host(recording(), opaque_calls_);
+    const codegen::RunStatus status = host.Run(*plan_, input_data, buffer_data, release_gil_);
+    if (status != codegen::RunStatus::kOk) {
+      if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
+      return checkpoint.Fail(!host.made_external_call());
+    }
+    BumpVersions(inputs);
+    if (!views_.empty()) return DeliverWithViews(inputs, buffers, outputs);
+    for (const OutputSource& source : outputs_) *outputs++ = Py_NewRef(Origin(source, inputs, buffers));
+    return RunResult::kOk;
+  }
+
+  GraphSummary Summary() const override {
+    GraphSummary summary{.generated_kernels = plan_->kernel_count()};
+    for (const graph::aten::OpaqueCall& opaque : opaque_calls_) {
+      summary.aten_calls.push_back(recording().program.calls()[opaque.call].name);
+    }
+    return summary;
+  }
+
+  void StartProfile() override { plan_->SetProfiling(true); }
+
+  std::vector<LaunchTime> TakeProfile() override {
+    std::vector<LaunchTime> times;
+    for (codegen::LaunchProfile& launch : plan_->Profile()) {
+      times.push_back({std::move(launch.description), launch.is_host_call, launch.seconds});
+    }
+    plan_->SetProfiling(false);
+    return times;
+  }
+
+ private:
+  using Tensors = absl::InlinedVector<Ref, 4>;
+
+  struct Buffer {
+    int scalar_type = 0;
+    bridge::Integers sizes;
+    bridge::Integers strides;
+    int64_t bytes = 0;
+  };
+
+  const tracer::Recording& recording() const { return aten_->recording(); }
+
+  void BumpVersions(PyObject* const* inputs) const {
+    for (const graph::aten::WrittenInput& written : written_inputs_) {
+      const Footprint::Input& input = footprint_.inputs[written.input];
+      for (int i = 0; i < written.version_bumps && !input.is_inference; ++i) bridge::BumpVersion(input.Tensor(inputs));
+    }
+  }
+
+  // The input or buffer that an output is, or is a view of.
+  PyObject* Origin(const OutputSource& source, PyObject* const* inputs, const Tensors& buffers) const {
+    const bool is_input = source.kind == OutputSource::Kind::kInput || source.kind == OutputSource::Kind::kViewOfInput;
+    return is_input ? footprint_.inputs[source.index].Tensor(inputs) : buffers[source.index].get();
+  }
+
+  RunResult DeliverWithViews(PyObject* const* inputs, const Tensors& buffers, PyObject** outputs) const {
+    const graph::aten::Program& program = recording().program;
+    std::vector<Ref> tensors(program.num_tensors());
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const TensorId id = recording().outputs[i];
+      const TensorId origin = outputs_[i].kind == OutputSource::Kind::kBuffer ? id : BaseOf(program, id);
+      tensors[origin.index] = Ref::Borrow(Origin(outputs_[i], inputs, buffers));
+    }
+    if (views_.Run(tensors, /*undo_limit=*/0)) {
+      const bool undoable = written_inputs_.empty() && !footprint_.draws_random;
+      return Checkpoint(footprint_).Fail(undoable);
+    }
+    for (const TensorId id : recording().outputs) *outputs++ = Py_NewRef(tensors[id.index].get());
+    return RunResult::kOk;
+  }
+
+  const std::unique_ptr<AtenGraph> aten_;
+  const Footprint& footprint_;
+  const std::unique_ptr<codegen::Plan> plan_;
+  const bool release_gil_;
+  const Interpreter views_;
+  const std::vector<OutputSource> outputs_;
+  const std::vector<graph::aten::WrittenInput> written_inputs_;
+  const std::vector<graph::aten::OpaqueCall> opaque_calls_;
+  std::vector<Buffer> buffers_;
+};
+
+// Takes `aten` only on success.
+absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGraph>& aten) {
+  const tracer::Recording& recording = aten->recording();
+  if (recording.needs_gradients) return absl::UnimplementedError("the graph needs gradients");
+  absl::StatusOr<graph::aten::Lowered> lowered =
+      graph::aten::Lower(recording.program, recording.outputs, recording.default_dtype);
+  if (!lowered.ok()) return lowered.status();
+  if (absl::Status views = CheckViewsCanBeRebuilt(recording, *lowered); !views.ok()) return views;
+
+  ShareTorchThreadPool();
+  PyThreadState* thread = PyEval_SaveThread();
+  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan = codegen::Compile(lowered->graph);
+  PyEval_RestoreThread(thread);
+  if (!plan.ok()) return plan.status();
+  return std::make_unique<NativeGraph>(std::move(aten), *std::move(lowered), *std::move(plan));
+}
+
+}  // namespace
+
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording) {
+  auto aten = std::make_unique<AtenGraph>(std::move(recording), "");
+  absl::StatusOr<std::unique_ptr<CompiledGraph>> native = Generate(aten);
+  if (native.ok()) return *std::move(native);
+  aten->set_reason(std::string(native.status().message()));
+  return aten;
+}
+
+}  // namespace dynamo::runtime
