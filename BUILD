@@ -1,1 +1,9 @@
+load("//tools/bazel:layering.bzl", "MAY_USE")
+
 exports_files(["pyproject.toml"])
+
+# Fails to build if a library declares no version.
+filegroup(
+    name = "versions",
+    srcs = ["//{}:version".format(library) for library in MAY_USE],
+)

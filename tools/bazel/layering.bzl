@@ -24,12 +24,20 @@ def _layer(label):
     return "@" + label.workspace_name
 
 def layering_violation(user, used):
-    """Returns why the label `user` may not depend on the label `used`, or None if it may."""
+    """Judges one dependency.
+
+    Args:
+      user: The label of the target that has it.
+      used: The label that it names.
+
+    Returns:
+      Why it is forbidden, or None if it is allowed.
+    """
     layer, used_layer = _layer(user), _layer(used)
     restricted = used_layer in MAY_USE or used_layer == "@python"
     if layer not in MAY_USE or not restricted or used_layer == layer or used_layer in MAY_USE[layer]:
         return None
-    return "{} depends on {}, but `{}` may not use `{}`. See tools/bazel/layering.bzl.".format(user, used, layer, used_layer)
+    return "{} depends on {}, but `{}` may not use `{}`".format(user, used, layer, used_layer)
 
 def _layering_impl(target, ctx):
     # Tests may use anything: they check a library against CPython or the oracle.

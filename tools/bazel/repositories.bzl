@@ -1,5 +1,6 @@
 """The external repositories. Another workspace calls `cdynamo_repositories()` to depend on any of our libraries."""
 
+load(":compiler.bzl", "compiler")
 load(":prefix.bzl", "abseil", "googletest", "llvm", "onetbb", "python", "rapidcheck")
 load(":rule_sets.bzl", "native_rules_python", "rule_set")
 
@@ -29,6 +30,7 @@ def cdynamo_repositories(name = None):
         url = "https://github.com/bazelbuild/bazel-skylib/releases/download/1.6.1/bazel-skylib-1.6.1.tar.gz",
     )
     _declare(native_rules_python, "rules_python")
+    _declare(compiler, "local_config_cc")
     _declare(abseil, "abseil")
     _declare(googletest, "googletest")
     _declare(llvm, "llvm")

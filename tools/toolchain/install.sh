@@ -23,7 +23,11 @@ install_from_conda_forge() {
       return
     fi
   done
-  python3 -m pip install --quiet --target "$scratch" 'py-rattler>=0.22,<0.27'
+  if ! python3 -m pip --version >/dev/null 2>&1; then
+    echo "cdynamo: setting up needs micromamba, mamba, conda, or python3 with pip"
+    return 1
+  fi
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --target "$scratch" 'py-rattler>=0.22,<0.27'
   PYTHONPATH=$scratch python3 "$here/rattler_install.py" "$prefix" "${packages[@]}"
 }
 
@@ -49,6 +53,7 @@ if ! cmp -s "$list" "$stamp"; then
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     rm -f "$stamp"
+    if [[ -d $prefix ]]; then find "$prefix" -type d -exec chmod u+w {} +; fi # Bazel's outputs are read-only.
     rm -rf "$prefix"
     if [[ $component == rules ]]; then install_from_debian >&2; else install_from_conda_forge >&2; fi
     cp "$list" "$stamp"
