@@ -1,0 +1,52 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "target",
+    srcs = ["target.cc"],
+    hdrs = ["target.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_library(
+    name = "parallel_for",
+    srcs = ["parallel_for.cc"],
+    hdrs = ["parallel_for.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "@abseil",
+        "@onetbb",
+    ],
+)
+
+cc_library(
+    name = "jit",
+    srcs = ["jit.cc"],
+    hdrs = ["jit.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":parallel_for",
+        ":target",
+        "//codegen/cpu/llvm",
+        "//codegen/cpu/math",
+        "//codegen/kernel",
+        "@abseil",
+        "@onetbb",
+    ],
+)
+
+cc_test(
+    name = "jit_test",
+    size = "small",
+    srcs = ["jit_test.cc"],
+    deps = [
+        ":jit",
+        ":parallel_for",
+        "//codegen/cpu/testing:each_isa",
+        "//codegen/cpu/testing:runner",
+        "@googletest//:gtest_main",
+    ],
+)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "codegen/cpu/llvm/ir_writer.h"
+#include "codegen/kernel/kernel.h"
+
+namespace dynamo::codegen::cpu::llvm {
+
+// Writes `kernel`, which math::Legalize has been through, as the body of `ir`'s function, and verifies the result.
+absl::Status WriteFunction(const kernel::Kernel& kernel, IrWriter& ir);
+
+}  // namespace dynamo::codegen::cpu::llvm

@@ -1,0 +1,58 @@
+#include "codegen/cpu/parallel_for.h"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/partitioner.h>
+#include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+void RunOnTbb(int64_t begin, int64_t end, int64_t grain, ThreadPool::Body body, void* context) {
+  using Range = tbb::blocked_range<int64_t>;
+  tbb::parallel_for(
+      Range(begin, end, grain), [&](const Range& range) { body(range.begin(), range.end(), context); },
+      tbb::static_partitioner());
+}
+
+constexpr ThreadPool kTbbPool{[] { return tbb::this_task_arena::max_concurrency(); }, RunOnTbb};
+
+std::atomic<const ThreadPool*> current_pool = &kTbbPool;
+
+// A borrowed pool may have started its threads without us, so every child counts as having lost them.
+std::atomic<bool> is_forked_child = false;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+
+}  // namespace
+
+void SetThreadPool(const ThreadPool* pool) { current_pool = pool != nullptr ? pool : &kTbbPool; }
+
+bool IsForkedChild() { return is_forked_child; }
+
+int ThreadCount() { return IsForkedChild() ? 1 : std::max(1, current_pool.load()->thread_count()); }
+
+void ParallelFor(int64_t count, int max_workers, absl::FunctionRef<void(int64_t, int64_t, int)> body) {
+  int64_t workers = std::min<int64_t>(count, max_workers);
+  if (workers > 1) workers = std::min<int64_t>(workers, ThreadCount());
+  if (workers <= 1) {
+    if (count > 0) body(0, count, 0);
+    return;
+  }
+  auto run_workers = [&](int64_t first, int64_t last) {
+    auto start = [&](int64_t worker) { return count / workers * worker + std::min(worker, count % workers); };
+    for (int64_t worker = first; worker < last; ++worker) {
+      body(start(worker), start(worker + 1), static_cast<int>(worker));
+    }
+  };
+  auto trampoline = [](int64_t first, int64_t last, void* context) {
+    (*static_cast<decltype(run_workers)*>(context))(first, last);
+  };
+  current_pool.load()->run(0, workers, 1, trampoline, &run_workers);
+}
+
+}  // namespace dynamo::codegen::cpu
