@@ -1,0 +1,118 @@
+// A dense convolution is a matrix product whose rows are pixels and whose depth is the window. The input is never
+// unfolded: each element is found as a pixel's offset plus an offset within the window.
+#include "codegen/cpu/templates/convolution.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "codegen/cpu/templates/depthwise.h"
+#include "codegen/cpu/templates/gemm.h"
+#include "codegen/cpu/templates/matmul.h"
+#include "codegen/cpu/templates/padded_input.h"
+#include "codegen/cpu/templates/window.h"
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Value;
+using kernel::Values;
+using Integers = std::vector<int64_t>;
+
+bool ReadsPadding(const ConvolutionProblem& problem) {
+  for (size_t d = 0; d < problem.result_sizes.size(); ++d) {
+    const int64_t last =
+        (problem.result_sizes[d] - 1) * problem.stride[d] + (problem.weight.sizes[2 + d] - 1) * problem.dilation[d];
+    if (problem.padding[d] > 0 || last >= problem.input.sizes[2 + d]) return true;
+  }
+  return false;
+}
+
+// The two axes of the product's left operand, for an input (padded, if need be) that has `input_strides`.
+struct Unfolding {
+  Unfolding(const ConvolutionProblem& problem, const Integers& input_strides)
+      : pixel_sizes{problem.input.sizes[0]}, pixel_strides{input_strides[0]} {
+    for (size_t d = 0; d < problem.result_sizes.size(); ++d) {
+      pixel_sizes.push_back(problem.result_sizes[d]);
+      pixel_strides.push_back(input_strides[2 + d] * problem.stride[d]);
+    }
+    // The window is walked in the order in which the weights lie.
+    std::vector<size_t> order(input_strides.size() - 1);
+    std::iota(order.begin(), order.end(), 1);
+    std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return problem.weight.strides[d]; });
+    for (size_t d : order) {
+      window_sizes.push_back(problem.weight.sizes[d]);
+      window_strides.push_back(input_strides[d] * (d == 1 ? 1 : problem.dilation[d - 2]));
+      weight_strides.push_back(problem.weight.strides[d]);
+    }
+  }
+
+  Integers pixel_sizes;
+  Integers pixel_strides;
+  Integers window_sizes;
+  Integers window_strides;
+  Integers weight_strides;
+};
+
+}  // namespace
+
+void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const Machine& machine, Epilogue epilogue) {
+  Builder& b = builder;
+  const StridedTensor& input = problem.input;
+  const StridedTensor& weight = problem.weight;
+  const int64_t outputs = weight.sizes[0] / problem.groups;
+  if (problem.groups > 1 && outputs == 1 && weight.sizes[1] == 1) {
+    EmitDepthwise(b, problem, machine, epilogue);
+    return;
+  }
+
+  std::optional<PaddedInput> padded;
+  if (ReadsPadding(problem)) padded.emplace(problem, machine.target);
+  const Unfolding unfolding(problem, padded ? padded->strides() : input.strides);
+  const int64_t pixels = Product(unfolding.pixel_sizes);
+  const int64_t depth = Product(unfolding.window_sizes);
+  const std::optional<int64_t> pixel_stride = FlatStride(unfolding.pixel_sizes, unfolding.pixel_strides);
+  const Axis input_depth = FlatAxis(b, unfolding.window_sizes, unfolding.window_strides);
+  const Axis weight_depth = FlatAxis(b, unfolding.window_sizes, unfolding.weight_strides);
+  const int64_t input_group_stride = weight.sizes[1] * input.strides[1];
+  const int64_t weight_group_stride = outputs * weight.strides[0];
+
+  auto finish = [&](const ResultVector& result) {
+    Values coordinates = Unflatten(result.coordinates[1], unfolding.pixel_sizes);
+    coordinates.insert(coordinates.begin() + 1, result.coordinates[0] * outputs + result.coordinates[2]);
+    epilogue({coordinates, result.value, result.mask});
+  };
+  if (!padded && pixel_stride && !input_depth.table && !weight_depth.table) {
+    const MatmulProblem product{
+        {input.data, {problem.groups, pixels, depth}, {input_group_stride, *pixel_stride, input_depth.stride}},
+        {weight.data, {problem.groups, depth, outputs}, {weight_group_stride, weight_depth.stride, weight.strides[0]}}};
+    EmitMatmul(b, product, machine, finish);
+    return;
+  }
+
+  GemmShape shape{input.data.dtype(), problem.groups, pixels, outputs, depth, weight.strides[0], weight_depth.stride};
+  shape.prepared_bytes_per_row = padded ? padded->bytes_per_pixel() : sizeof(int64_t);
+  shape.fewest_chunk_rows = padded ? padded->pixels_per_slab() : 1;
+  const GemmPlan plan = PlanGemm(shape, machine);
+  auto left = [&](Value group, Value first, Value count) {
+    const Value offsets = b.Scratch(graph::DType::kI64, plan.chunk_rows);
+    b.For(0, count, 1, [&](Value i) {
+      b.Store(offsets + i, Address(b.Index(0), Unflatten(first + i, unfolding.pixel_sizes), unfolding.pixel_strides));
+    });
+    const Value data =
+        padded ? padded->Copy(group, first, count, plan.chunk_rows) : input.data + group * input_group_stride;
+    return Matrix{data, {.table = offsets}, input_depth};
+  };
+  auto right = [&](Value group) {
+    return Matrix{weight.data + group * weight_group_stride, {weight.strides[0]}, weight_depth};
+  };
+  EmitGemm(b, plan, {left, right}, finish);
+}
+
+}  // namespace dynamo::codegen::cpu

@@ -1,0 +1,158 @@
+#include "codegen/cpu/templates/dot.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Value;
+using kernel::Values;
+
+// Adds each even lane of `a` followed by `b` to its odd neighbour, and keeps the first `lanes` sums.
+Value AddNeighbours(Value a, Value b, int lanes) {
+  auto every_other = [&](int first) {
+    std::vector<int> sources(lanes);
+    for (int i = 0; i < lanes; ++i) sources[i] = first + 2 * i;
+    return a.builder().Shuffle(a, b, sources);
+  };
+  return every_other(0) + every_other(1);
+}
+
+// The total of each of `vectors`, whose number and width are powers of two, as the lanes of as few vectors as possible.
+Values Totals(Values vectors) {
+  for (int partials = vectors.front().lanes(); partials > 1; partials /= 2) {
+    const int lanes = vectors.front().lanes();
+    Values merged;
+    if (vectors.size() == 1) merged.push_back(AddNeighbours(vectors[0], vectors[0], lanes / 2));
+    for (size_t i = 0; i + 1 < vectors.size(); i += 2)
+      merged.push_back(AddNeighbours(vectors[i], vectors[i + 1], lanes));
+    vectors = std::move(merged);
+  }
+  return vectors;
+}
+
+// Pointers to `count` neighbouring lines of `matrix` from `first` on. Those past `total` repeat the last.
+Values Lines(const Matrix& matrix, Value first, int count, int64_t total, bool may_overrun) {
+  Values lines;
+  for (int i = 0; i < count; ++i) {
+    lines.push_back(matrix.At(may_overrun ? Min(first + i, total - 1) : first + i, first.builder().Index(0)));
+  }
+  return lines;
+}
+
+// The dot product of each row with each column, row by row, still spread over the lanes.
+Values PartialDots(const DotPlan& plan, const Values& rows, const Values& columns) {
+  Builder& b = rows.front().builder();
+  const int lanes = plan.depth_lanes;
+  auto step = [&](Value k, Values sums, Value mask) {
+    Values left;
+    for (Value row : rows) left.push_back(b.Load(row + k, lanes, mask));
+    for (size_t c = 0; c < columns.size(); ++c) {
+      const Value right = b.Load(columns[c] + k, lanes, mask);
+      for (size_t r = 0; r < rows.size(); ++r) {
+        Value& sum = sums[r * columns.size() + c];
+        sum = b.Fma(left[r], right, sum);
+      }
+    }
+    return sums;
+  };
+  const int64_t tail = plan.shape.depth % lanes;
+  const int64_t whole = plan.shape.depth - tail;
+  const Values zeros(rows.size() * columns.size(), b.Constant(plan.shape.dtype, 0, lanes));
+  const Values sums = b.For(0, whole, lanes, zeros, [&](Value k, const Values& so_far) { return step(k, so_far, {}); });
+  return tail == 0 ? sums : step(b.Index(whole), sums, b.FirstLanes(tail, lanes));
+}
+
+// Stores the lanes of `totals` as rows of `width`, `stride` apart.
+void StoreRows(const Values& totals, int width, Value results, int64_t stride) {
+  Builder& b = results.builder();
+  const int lanes = totals.front().lanes();
+  const int run = std::min(width, lanes);
+  for (int first = 0; first < std::ssize(totals) * lanes; first += run) {
+    Value part = totals[first / lanes];
+    std::vector<int> sources(run);
+    for (int i = 0; i < run; ++i) sources[i] = first % lanes + i;
+    if (run < lanes) part = b.Shuffle(part, part, sources);
+    b.Store(results + (first / width * stride + first % width), part);
+  }
+}
+
+int PowerOfTwoUpTo(int64_t wanted, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(wanted, most))));
+}
+
+DotPlan PlanWith(const GemmShape& shape, const Machine& machine, int64_t splits) {
+  const int sums = machine.target.vector_registers() / 2;
+  DotPlan plan{.shape = shape, .jobs = Jobs(1, 0, machine)};
+  plan.depth_lanes = LanesFor(shape.depth, shape.dtype, machine.target);
+  plan.result_lanes = LanesFor(shape.columns, shape.dtype, machine.target);
+  plan.tile_columns = PowerOfTwoUpTo(plan.result_lanes, sums / PowerOfTwoUpTo(shape.rows, sums / 4));
+  plan.tile_rows = PowerOfTwoUpTo(shape.rows, std::min(sums / plan.tile_columns, sums / 2));
+
+  const bool splits_rows = shape.rows > shape.columns;
+  plan.job_rows = splits_rows ? RoundUp(CeilDiv(shape.rows, splits), plan.tile_rows) : shape.rows;
+  plan.job_columns = splits_rows ? shape.columns : RoundUp(CeilDiv(shape.columns, splits), plan.result_lanes);
+
+  const double products = plan.tile_rows * plan.tile_columns;
+  // Both operands may come from L2, and their vectors may straddle cache lines.
+  const double step = std::max({products / 2, 1.25 * (plan.tile_rows + plan.tile_columns), 4.0});
+  const double tile = step * static_cast<double>(CeilDiv(shape.depth, plan.depth_lanes)) + 2 * products + 8;
+  const int64_t tiles = CeilDiv(plan.job_rows, plan.tile_rows) * CeilDiv(plan.job_columns, plan.tile_columns);
+  const int64_t jobs = shape.batch * CeilDiv(shape.rows, plan.job_rows) * CeilDiv(shape.columns, plan.job_columns);
+  const int64_t bytes = (plan.job_rows + plan.job_columns) * shape.depth * graph::ByteSize(shape.dtype);
+  plan.jobs =
+      Jobs(jobs, static_cast<double>(tiles) * tile + kCyclesPerDistantByte * static_cast<double>(bytes), machine);
+  return plan;
+}
+
+}  // namespace
+
+DotPlan PlanDots(const GemmShape& shape, const Machine& machine) {
+  const DotPlan whole = PlanWith(shape, machine, 1);
+  const DotPlan split = PlanWith(shape, machine, EvenSplits(shape.batch, machine));
+  return split.jobs.cycles < whole.jobs.cycles ? split : whole;
+}
+
+void EmitDots(Builder& b, const DotPlan& plan, const GemmOperands& operands, Epilogue epilogue) {
+  const GemmShape& shape = plan.shape;
+  const int lanes = plan.result_lanes;
+  // The epilogue follows a few tiles behind, since a wide load has to wait for narrow stores to finish.
+  const int64_t group_rows = std::min<int64_t>(RoundUp(plan.job_rows, plan.tile_rows), 32);
+  const Value results = b.Stack(shape.dtype, group_rows * lanes);
+  plan.jobs.ForEach(b, [&](Value job) {
+    const Values at =
+        Unflatten(job, {shape.batch, CeilDiv(shape.rows, plan.job_rows), CeilDiv(shape.columns, plan.job_columns)});
+    const Value first_row = at[1] * plan.job_rows;
+    const Value first_column = at[2] * plan.job_columns;
+    const Value job_rows = PieceLength(first_row, shape.rows, plan.job_rows);
+    const Value job_columns = PieceLength(first_column, shape.columns, plan.job_columns);
+    const Matrix left = operands.left(at[0], b.Index(0), b.Index(shape.rows));
+    const Matrix right = operands.right(at[0]);
+    b.For(0, job_rows, group_rows, [&](Value group) {
+      const Value rows = PieceLength(group, job_rows, group_rows);
+      b.For(0, job_columns, lanes, [&](Value vector) {
+        const Value columns = PieceLength(vector, job_columns, lanes);
+        b.For(0, columns, plan.tile_columns, [&](Value c) {
+          b.For(0, rows, plan.tile_rows, [&](Value r) {
+            const Values sums = PartialDots(
+                plan, Lines(left, first_row + group + r, plan.tile_rows, shape.rows, shape.rows % plan.tile_rows != 0),
+                Lines(right, first_column + vector + c, plan.tile_columns, shape.columns,
+                      shape.columns % plan.tile_columns != 0));
+            StoreRows(Totals(sums), plan.tile_columns, results + (r * lanes + c), lanes);
+          });
+        });
+        const Values origin = {at[0], first_row + group, first_column + vector};
+        RunEpilogue({results, lanes, rows, columns, lanes, shape.columns % lanes == 0, origin}, epilogue);
+      });
+    });
+  });
+}
+
+}  // namespace dynamo::codegen::cpu

@@ -1,0 +1,191 @@
+#include "codegen/cpu/templates/gemm.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "codegen/cpu/templates/tile.h"
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Value;
+using kernel::Values;
+
+// Whether cutting `total` into pieces of `piece` leaves each a multiple of `unit`.
+bool PiecesAreWhole(int64_t total, int64_t piece, int64_t unit) { return piece % unit == 0 && total % unit == 0; }
+
+struct Range {
+  Value first;
+  Value count;
+};
+
+// Emits one job. Rows and columns are those of the whole product unless a name says otherwise.
+class GemmJob {
+ public:
+  GemmJob(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue)
+      : b_(b), plan_(plan), shape_(plan.shape), tile_(plan.tile), operands_(operands), epilogue_(epilogue) {}
+
+  void Emit(Value job) {
+    const Values at = Unflatten(
+        job, {shape_.batch, CeilDiv(shape_.rows, plan_.job_rows), CeilDiv(shape_.columns, plan_.job_columns)});
+    batch_ = at[0];
+    const Range rows = Piece(at[1] * plan_.job_rows, shape_.rows, plan_.job_rows);
+    columns_ = Piece(at[2] * plan_.job_columns, shape_.columns, plan_.job_columns);
+    right_ = operands_.right(batch_);
+    if (plan_.packs)
+      panels_ = AllocatePanels(b_, shape_.dtype, tile_.lanes, tile_.width(), plan_.block_columns, plan_.block_depth);
+    // Sums that span several blocks are kept for the whole chunk. A spare vector keeps rows in different cache sets.
+    sums_stride_ = plan_.block_columns + (plan_.block_columns > tile_.width() ? tile_.lanes : 0);
+    sums_ = b_.Scratch(shape_.dtype, RoundUp(accumulates() ? plan_.chunk_rows : 1, plan_.strip_rows) * sums_stride_);
+
+    if (single_block()) PackBlock(columns_, {b_.Index(0), b_.Index(shape_.depth)});
+    ForPieces(rows, plan_.job_rows, plan_.chunk_rows, [&](const Range& chunk) {
+      const Matrix left = operands_.left(batch_, chunk.first, chunk.count);
+      ForPieces(columns_, plan_.job_columns, plan_.block_columns, [&](const Range& columns) {
+        if (accumulates()) ClearSums();
+        ForPieces({b_.Index(0), b_.Index(shape_.depth)}, shape_.depth, plan_.block_depth, [&](const Range& depth) {
+          if (!single_block()) PackBlock(columns, depth);
+          MultiplyBlock(left, chunk, columns, depth);
+        });
+      });
+    });
+  }
+
+ private:
+  bool accumulates() const { return plan_.block_depth < shape_.depth; }
+  bool single_block() const { return !accumulates() && plan_.block_columns >= plan_.job_columns; }
+  bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
+
+  static Range Piece(Value first, int64_t total, int64_t piece) { return {first, PieceLength(first, total, piece)}; }
+
+  // Cuts `range`, which is at most `longest`, into pieces of `piece`.
+  void ForPieces(const Range& range, int64_t longest, int64_t piece, absl::FunctionRef<void(const Range&)> body) {
+    if (longest <= piece) {
+      body(range);
+      return;
+    }
+    b_.For(0, range.count, piece, [&](Value i) { body({range.first + i, PieceLength(i, range.count, piece)}); });
+  }
+
+  void ClearSums() {
+    const Value zero = b_.Constant(shape_.dtype, 0, tile_.lanes);
+    b_.For(0, RoundUp(plan_.chunk_rows, tile_.rows) * sums_stride_, tile_.lanes,
+           [&](Value i) { b_.Store(sums_ + i, zero); });
+  }
+
+  void PackBlock(const Range& columns, const Range& depth) {
+    if (!panels_) return;
+    Pack(right_.From(columns.first, depth.first),
+         {columns.count, depth.count, whole_panels(), shape_.depth % tile_.lanes == 0}, *panels_);
+  }
+
+  void MultiplyBlock(const Matrix& left, const Range& chunk, const Range& columns, const Range& depth) {
+    const Range rows_in_chunk{b_.Index(0), chunk.count};
+    ForPieces(rows_in_chunk, plan_.chunk_rows, plan_.strip_rows, [&](const Range& strip) {
+      const Value strip_sums = accumulates() ? sums_ + strip.first * sums_stride_ : sums_;
+      ForPieces(strip, plan_.strip_rows, tile_.rows, [&](const Range& rows) {
+        ForPieces({b_.Index(0), columns.count}, plan_.block_columns, tile_.width(), [&](const Range& panel) {
+          Tile tile{.shape = tile_, .left = left.From(rows.first, depth.first), .depth = depth.count};
+          tile.right = panels_ ? panels_->Panel(panel.first) : right_.From(columns.first + panel.first, depth.first);
+          if (!PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows)) tile.row_limit = rows.count;
+          if (!panels_ && !whole_panels()) tile.column_limit = panel.count;
+          tile.lookahead = plan_.streamed == GemmPlan::Streamed::kLeft
+                               ? NextLeftRows(tile.left, panel.first)
+                               : NextRightBlock(columns, depth, rows.first, panel.first);
+          MultiplyTile(tile, strip_sums + ((rows.first - strip.first) * sums_stride_ + panel.first), sums_stride_,
+                       accumulates() ? TileResult::kAdd : TileResult::kStore);
+        });
+      });
+      b_.If(depth.first + plan_.block_depth >= shape_.depth,
+            [&] { Finish(strip_sums, {chunk.first + strip.first, strip.count}, columns); });
+    });
+  }
+
+  int64_t panels_per_block() const { return plan_.block_columns / tile_.width(); }
+
+  std::optional<Lookahead> NextLeftRows(const Matrix& rows, Value column_in_block) {
+    if (rows.outer.table || !rows.depth.contiguous()) return std::nullopt;
+    const Value next = rows.At(b_.Index(tile_.rows), b_.Index(0));
+    return Lookahead{next,
+                     tile_.rows,
+                     plan_.block_depth,
+                     rows.outer.stride,
+                     panels_per_block(),
+                     plan_.block_depth,
+                     column_in_block / tile_.width()};
+  }
+
+  std::optional<Lookahead> NextRightBlock(const Range& columns, const Range& depth, Value row_in_chunk,
+                                          Value column_in_block) {
+    if (plan_.streamed != GemmPlan::Streamed::kRight || single_block() || right_.depth.table) return std::nullopt;
+    const Value deeper = depth.first + plan_.block_depth < shape_.depth;
+    const Value next = right_.At(b_.Select(deeper, columns.first, columns.first + plan_.block_columns),
+                                 b_.Select(deeper, depth.first + plan_.block_depth, b_.Index(0)));
+    const int64_t tiles = CeilDiv(plan_.chunk_rows, tile_.rows) * panels_per_block();
+    const Value which = row_in_chunk / tile_.rows * panels_per_block() + column_in_block / tile_.width();
+    if (right_.outer.contiguous()) {
+      return Lookahead{next, plan_.block_depth, plan_.block_columns, right_.depth.stride, tiles, plan_.block_depth,
+                       which};
+    }
+    if (!right_.depth.contiguous()) return std::nullopt;
+    return Lookahead{next, plan_.block_columns, plan_.block_depth, right_.outer.stride, tiles, plan_.block_depth,
+                     which};
+  }
+
+  // Runs the epilogue on one strip of one block.
+  void Finish(Value sums, const Range& rows, const Range& columns) {
+    const int lanes = tile_.lanes;
+    if (!shape_.transposed_result) {
+      const bool whole = shape_.columns % lanes == 0;
+      RunEpilogue({sums, sums_stride_, rows.count, columns.count, lanes, whole, {batch_, rows.first, columns.first}},
+                  epilogue_);
+      return;
+    }
+    // The buffer of sums has room for whole strips and panels, whatever part of it holds results.
+    const Panels turned = AllocatePanels(b_, shape_.dtype, lanes, plan_.strip_rows, plan_.strip_rows, lanes);
+    ForPieces({b_.Index(0), columns.count}, plan_.block_columns, lanes, [&](const Range& part) {
+      Pack({sums + part.first, {sums_stride_}, {1}}, {b_.Index(plan_.strip_rows), b_.Index(lanes), true, true}, turned);
+      const Values origin = {batch_, columns.first + part.first, rows.first};
+      RunEpilogue({turned.data, turned.width, part.count, rows.count, lanes, shape_.rows % lanes == 0, origin},
+                  epilogue_);
+    });
+  }
+
+  Builder& b_;
+  const GemmPlan& plan_;
+  const GemmShape& shape_;
+  const TileShape& tile_;
+  const GemmOperands& operands_;
+  Epilogue epilogue_;
+
+  Value batch_;
+  Range columns_;
+  Matrix right_;
+  std::optional<Panels> panels_;
+  Value sums_;
+  int64_t sums_stride_ = 0;
+};
+
+}  // namespace
+
+void EmitGemm(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue) {
+  plan.jobs.ForEach(b, [&](Value job) { GemmJob(b, plan, operands, epilogue).Emit(job); });
+}
+
+void RunEpilogue(const ResultBlock& block, Epilogue epilogue) {
+  Builder& b = block.results.builder();
+  b.For(0, block.rows, 1, [&](Value row) {
+    b.For(0, block.columns, block.lanes, [&](Value column) {
+      ResultVector result{block.origin, b.Load(block.results + (row * block.stride + column), block.lanes)};
+      result.coordinates.end()[-2] = result.coordinates.end()[-2] + row;
+      result.coordinates.back() = result.coordinates.back() + column;
+      if (!block.whole_vectors) result.mask = b.FirstLanes(block.columns - column, block.lanes);
+      epilogue(result);
+    });
+  });
+}
+
+}  // namespace dynamo::codegen::cpu

@@ -1,0 +1,50 @@
+// Chooses how to block a matrix product for registers, caches and threads.
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/cpu/templates/template.h"
+#include "codegen/cpu/templates/tile.h"
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+
+// `batch` products of a left operand, [rows, depth], with a right one, [depth, columns]. The left is read where it
+// lies, one element at a time. The right is read as vectors along its columns, so it is usually packed first.
+struct GemmShape {
+  graph::DType dtype;
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  int64_t right_column_stride;
+  int64_t right_depth_stride;  // 0 if it has a table.
+  // Whether results are wanted as vectors along the rows.
+  bool transposed_result = false;
+  // Where the caller prepares the left operand a chunk of rows at a time: the memory that takes for each row, and the
+  // fewest rows that are worth preparing.
+  int64_t prepared_bytes_per_row = 0;
+  int64_t fewest_chunk_rows = 1;
+};
+
+// From the outside in: a job is a rectangle of one product; it goes through its rows a chunk at a time; for each chunk
+// it packs the right operand a block at a time; and each block meets the chunk's rows a strip at a time.
+struct GemmPlan {
+  GemmShape shape;
+  TileShape tile;
+  int64_t job_rows;
+  int64_t job_columns;
+  int64_t chunk_rows;
+  int64_t block_columns;
+  int64_t block_depth;
+  int64_t strip_rows;  // Whole tiles, and for a transposed result whole vectors.
+  bool packs;
+  // The operand whose next part is prefetched, if one is large enough to come from afar.
+  enum class Streamed : uint8_t { kNeither, kLeft, kRight } streamed;
+  Jobs jobs;
+};
+
+// The plan with the lowest estimated time.
+GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine);
+
+}  // namespace dynamo::codegen::cpu

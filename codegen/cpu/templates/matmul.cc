@@ -1,0 +1,95 @@
+#include "codegen/cpu/templates/matmul.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "codegen/cpu/templates/dot.h"
+#include "codegen/cpu/templates/gemm.h"
+#include "codegen/cpu/templates/gemm_plan.h"
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Value;
+using kernel::Values;
+
+// One operand, as a matrix for each index of the batch.
+struct Side {
+  const StridedTensor& tensor;
+  std::vector<int64_t> outer_sizes;  // The operand's own outer size, after any batch sizes that were merged into it.
+  int64_t outer_stride;
+  int64_t depth_stride;
+
+  int64_t count() const { return Product(outer_sizes); }
+};
+
+// Many products that share their right operand are one product with more rows, if the rows are evenly spaced. Returns
+// the batch sizes that remain.
+std::vector<int64_t> MergeBatchIntoRows(Side& a, const Side& b) {
+  std::vector<int64_t> batch(a.tensor.sizes.begin(), a.tensor.sizes.end() - 2);
+  for (; !batch.empty(); batch.pop_back()) {
+    const size_t d = batch.size() - 1;
+    if (batch[d] > 1) {
+      if (b.tensor.strides[d] != 0) break;
+      if (a.count() == 1) a.outer_stride = a.tensor.strides[d];
+      if (a.tensor.strides[d] != a.count() * a.outer_stride) break;
+    }
+    a.outer_sizes.insert(a.outer_sizes.begin(), batch[d]);
+  }
+  return batch;
+}
+
+}  // namespace
+
+void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& machine, Epilogue epilogue) {
+  const int64_t depth = problem.a.sizes.back();
+  // The stride of an axis with one element is ours to choose.
+  auto stride = [](const StridedTensor& tensor, int from_end) {
+    return tensor.sizes.end()[from_end] == 1 ? 1 : tensor.strides.end()[from_end];
+  };
+  Side a{problem.a, {problem.a.sizes.end()[-2]}, stride(problem.a, -2), stride(problem.a, -1)};
+  const Side b{problem.b, {problem.b.sizes.back()}, stride(problem.b, -1), stride(problem.b, -2)};
+  const std::vector<int64_t> batch = MergeBatchIntoRows(a, b);
+
+  auto shape_of = [&](const Side& left, const Side& right, bool transposed) {
+    return GemmShape{problem.a.data.dtype(), Product(batch),     left.count(), right.count(), depth,
+                     right.outer_stride,     right.depth_stride, transposed};
+  };
+  GemmPlan plan = PlanGemm(shape_of(a, b, false), machine);
+  // Packing `a` instead leaves large weights where they lie, at the price of transposing the results.
+  const GemmPlan swapped = PlanGemm(shape_of(b, a, true), machine);
+  if (b.depth_stride == 1 && swapped.jobs.cycles < plan.jobs.cycles) plan = swapped;
+  std::optional<DotPlan> dots;
+  if (a.depth_stride == 1 && b.depth_stride == 1) dots = PlanDots(shape_of(a, b, false), machine);
+  if (dots && (dots->jobs.cycles > plan.jobs.cycles)) dots.reset();
+
+  const bool swaps = !dots && plan.shape.transposed_result;
+  auto matrix = [&](const Side& side, Value index) {
+    return Matrix{Address(side.tensor.data, Unflatten(index, batch), side.tensor.strides),
+                  {side.outer_stride},
+                  {side.depth_stride}};
+  };
+  auto left = [&](Value index, Value first, Value /*count*/) {
+    return matrix(swaps ? b : a, index).From(first, builder.Index(0));
+  };
+  auto right = [&](Value index) { return matrix(swaps ? a : b, index); };
+  auto finish = [&](const ResultVector& result) {
+    Values coordinates = Unflatten(result.coordinates[0], batch);
+    for (Value row : Unflatten(result.coordinates[1], a.outer_sizes)) coordinates.push_back(row);
+    coordinates.push_back(result.coordinates[2]);
+    epilogue({std::move(coordinates), result.value, result.mask});
+  };
+  if (dots) {
+    EmitDots(builder, *dots, {left, right}, finish);
+  } else {
+    EmitGemm(builder, plan, {left, right}, finish);
+  }
+}
+
+}  // namespace dynamo::codegen::cpu

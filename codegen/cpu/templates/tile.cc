@@ -1,0 +1,114 @@
+#include "codegen/cpu/templates/tile.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+namespace {
+
+using kernel::Builder;
+using kernel::Value;
+using kernel::Values;
+
+constexpr int kCacheLineBytes = 64;
+// Each row may need a pointer of its own, and there are few general registers.
+constexpr int kMostRows = 10;
+constexpr int kMostVectors = 8;
+// Prefetches come in small bursts this many steps apart, so that they never fill the queue of misses.
+constexpr int64_t kStepsPerBurst = 16;
+
+void PrefetchBurst(const Lookahead& ahead, Value burst) {
+  Builder& b = burst.builder();
+  const int64_t line = kCacheLineBytes / graph::ByteSize(ahead.data.dtype());
+  const int64_t lines_per_segment = CeilDiv(ahead.length, line);
+  const int64_t lines = ahead.segments * lines_per_segment;
+  const int64_t bursts = CeilDiv(ahead.tile_depth, kStepsPerBurst);
+  const int64_t lines_per_burst = std::min(CeilDiv(lines, ahead.tiles * bursts), kStepsPerBurst);
+  const Value first = (ahead.which * bursts + burst) * lines_per_burst;
+  b.For(first, Min(first + lines_per_burst, lines), 1, [&](Value i) {
+    b.Prefetch(ahead.data + (i / lines_per_segment * ahead.stride + i % lines_per_segment * line), 2);
+  });
+}
+
+}  // namespace
+
+double TileShape::StepCycles() const {
+  const double multiplies = rows * vectors;
+  const double loads = rows + vectors;
+  constexpr double kMultiplyLatency = 4;
+  constexpr double kL2CyclesPerVector = 2.5;
+  constexpr double kCyclesPerInstruction = 0.25;
+  // Loads are never quite free, which settles ties in favour of squarer tiles.
+  return 0.03 * loads + std::max({multiplies / 2, loads / 2, kMultiplyLatency, kL2CyclesPerVector * vectors,
+                                  kCyclesPerInstruction * (multiplies + loads + 3)});
+}
+
+double TileShape::TileCycles(int64_t depth) const {
+  return StepCycles() * static_cast<double>(depth) + rows * vectors + 20;
+}
+
+std::vector<TileShape> TileShapes(int64_t rows, int64_t columns, graph::DType dtype, const Target& target) {
+  const int lanes = LanesFor(columns, dtype, target);
+  // One register holds the broadcast element and, without a fused multiply-add, another the product.
+  const int registers = target.vector_registers() - (target.isa == Isa::kPortable ? 2 : 1);
+  std::vector<TileShape> shapes;
+  for (int v = 1; v <= std::min<int64_t>(kMostVectors, CeilDiv(columns, lanes)); ++v) {
+    for (int r = 1; r <= std::min<int64_t>(kMostRows, rows) && (r + 1) * v <= registers; ++r) {
+      shapes.push_back({r, v, lanes});
+    }
+  }
+  return shapes;
+}
+
+TileShape BestTileShape(int64_t rows, int64_t columns, graph::DType dtype, const Target& target) {
+  return std::ranges::min(TileShapes(rows, columns, dtype, target), {}, [&](const TileShape& shape) {
+    return static_cast<double>(CeilDiv(rows, shape.rows) * CeilDiv(columns, shape.width())) * shape.StepCycles();
+  });
+}
+
+void MultiplyTile(const Tile& tile, Value result, int64_t result_stride, TileResult mode) {
+  Builder& b = result.builder();
+  const TileShape shape = tile.shape;
+  Values rows;
+  for (int r = 0; r < shape.rows; ++r) {
+    const Value row = tile.row_limit && r > 0 ? Min(tile.row_limit - 1, r) : b.Index(r);
+    rows.push_back(tile.left.data + tile.left.outer.Offset(row));
+  }
+
+  auto step = [&](Value k, Values sums) {
+    Values right;
+    for (int v = 0; v < shape.vectors; ++v) {
+      const Value mask = tile.column_limit ? b.FirstLanes(tile.column_limit - v * shape.lanes, shape.lanes) : Value();
+      right.push_back(b.Load(tile.right.At(b.Index(int64_t{v} * shape.lanes), k), shape.lanes, mask));
+    }
+    const Value offset = tile.left.depth.Offset(k);
+    auto sum = sums.begin();
+    for (Value row : rows) {
+      const Value left = b.Load(row + offset);
+      for (int v = 0; v < shape.vectors; ++v, ++sum) *sum = b.Fma(left, right[v], *sum);
+    }
+    return sums;
+  };
+  Values sums(rows.size() * shape.vectors, b.Constant(result.dtype(), 0, shape.lanes));
+  if (tile.lookahead) {
+    sums = b.For(0, tile.depth, kStepsPerBurst, sums, [&](Value first, const Values& so_far) {
+      PrefetchBurst(*tile.lookahead, first / kStepsPerBurst);
+      return b.For(first, first + PieceLength(first, tile.depth, kStepsPerBurst), 1, so_far, step);
+    });
+  } else {
+    sums = b.For(0, tile.depth, 1, sums, step);
+  }
+
+  auto sum = sums.begin();
+  for (int r = 0; r < shape.rows; ++r) {
+    for (int v = 0; v < shape.vectors; ++v, ++sum) {
+      const Value address = result + (r * result_stride + int64_t{v} * shape.lanes);
+      b.Store(address, mode == TileResult::kAdd ? *sum + b.Load(address, shape.lanes) : *sum);
+    }
+  }
+}
+
+}  // namespace dynamo::codegen::cpu

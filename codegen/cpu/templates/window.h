@@ -1,0 +1,19 @@
+// The elements that one result of a convolution sums over, as the depth axis of a matrix product.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "codegen/cpu/templates/panel.h"
+
+namespace dynamo::codegen::cpu {
+
+// The stride between consecutive elements of a strided array in row-major order, if it is always the same.
+std::optional<int64_t> FlatStride(absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+
+// The axis that visits those elements in that order: a stride if there is one, and otherwise a table.
+Axis FlatAxis(kernel::Builder& b, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+
+}  // namespace dynamo::codegen::cpu
