@@ -138,6 +138,14 @@ def test_gradients_follow_grad_mode_changes(backend: Backend) -> None:
     assert backend != "native" or "gradients" in compiled.summary.fallback_reason
 
 
+def test_an_input_with_history_may_be_written_but_a_leaf_may_not(backend: Backend) -> None:
+    leaf = torch.tensor([-1.0, 2.0], requires_grad=True)
+    compiled = Graph(lambda x: x.relu_().sum(), leaf * 3).compile(backend)
+    assert torch.autograd.grad(compiled(leaf * 3), leaf)[0].tolist() == [0, 3]
+    with pytest.raises(RerunEagerlyError):
+        compiled(leaf)
+
+
 def test_inputs_may_start_to_overlap(backend: Backend) -> None:
     def function(target: Tensor, other: Tensor) -> Tensor:
         return other.cumsum(0) - target.neg_() + other

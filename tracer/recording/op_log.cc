@@ -73,6 +73,28 @@ bool DependsOnData(const Program& program, const graph::aten::Call& call, const 
   return true;
 }
 
+// Eager resizes an `out=` tensor that has no elements, which rows do not model.
+bool HasEmptyOut(const Program& program, const graph::aten::Call& call, const Operator& op) {
+  for (size_t i = 0; i < op.parameters.size(); ++i) {
+    if (!op.parameters[i].written || !op.parameters[i].keyword_only) continue;
+    const auto is_empty = [&](TensorId id) { return program.tensor(id).layout.elements() == 0; };
+    if (std::ranges::any_of(TensorsIn(call.arguments[i]), is_empty)) return true;
+  }
+  return false;
+}
+
+// A backend rebuilds a view by making its call again, given nothing but the viewed tensor.
+bool IsRepeatableIfView(const graph::aten::Call& call, const std::vector<graph::aten::Result>& results) {
+  using Kind = graph::aten::Result::Kind;
+  const auto views = std::ranges::count_if(results, [](const graph::aten::Result& result) {
+    return result.kind == Kind::kView || result.kind == Kind::kRestrided;
+  });
+  size_t operands = 0;
+  for (const Argument& argument : call.arguments) operands += TensorsIn(argument).size();
+  return views == 0 || (views == std::ssize(results) && operands == 1 && call.effects.written.empty() &&
+                        !call.effects.random && !call.effects.external);
+}
+
 // The end, in bytes, of the part of its storage that a tensor covers.
 int64_t EndInBytes(graph::DType dtype, const Layout& layout) {
   const graph::Size extent = graph::StorageExtent(layout.sizes, layout.strides);
@@ -119,7 +141,13 @@ absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
   const graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
                                      .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
                                                 .strides = {facts->strides().begin(), facts->strides().end()}}};
-  Ref stand_in = NewStandIn(metadata, facts->requires_grad());
+  // Being a leaf is not guarded. It only decides whether a write is allowed, and autograd checks that again on each
+  // run.
+  Gradient gradient = Gradient::kNone;
+  if (facts->requires_grad()) {
+    gradient = bridge::IsTrue(bridge::GetAttr(tensor, "is_leaf")) ? Gradient::kLeaf : Gradient::kWithHistory;
+  }
+  Ref stand_in = NewStandIn(metadata, gradient);
   if (!stand_in) return PythonFailure();
   const TensorId id = recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides);
   recording_.inputs.push_back({Ref::Borrow(is_constant ? tensor : nullptr), facts->is_inference()});
@@ -213,7 +241,7 @@ absl::Status OpLog::Infer(Pending& pending) {
     return absl::UnimplementedError("its result depends on a tensor's data, which is unknown while tracing");
   }
   call.effects.written.clear();
-  if (op.row != nullptr) {
+  if (op.row != nullptr && !HasEmptyOut(recording_.program, call, op)) {
     graph::aten::Inference inference =
         graph::aten::Infer(*op.row, recording_.program, call.arguments, recording_.default_dtype);
     if (inference.verdict == Verdict::kInvalid) return absl::InvalidArgumentError(inference.reason);
@@ -251,6 +279,7 @@ absl::Status OpLog::InferByProbing(Pending& pending) {
     }
     return Infer(pending);
   }
+  if (!IsRepeatableIfView(pending.call, probed->results)) return absl::UnimplementedError("it is more than a view");
   pending.results = std::move(probed->results);
   pending.structure = std::move(probed->returned);
   return absl::OkStatus();
@@ -336,7 +365,7 @@ absl::StatusOr<Ref> OpLog::Append(Pending pending) {
                              : entries_[std::get<TensorId>(call.arguments[result.argument]).index];
     const bool restrided = result.kind == Result::Kind::kRestrided;
     if (restrided && !Restride(source.stand_in.get(), result.layout)) return PythonFailure();
-    Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]), false);
+    Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]));
     if (absl::Status status = Bind(call.results[i], std::move(stand_in), source.unversioned); !status.ok())
       return status;
   }
@@ -368,7 +397,8 @@ bool OpLog::NeedsGradients() const {
         escapes |= InputBehind(id) >= 0 && requires_grad(id);
     }
   }
-  return differentiates && escapes;
+  // Autograd also shows itself by refusing to save an inference tensor.
+  return differentiates && (escapes || std::ranges::any_of(recording_.inputs, &ProgramInput::is_inference));
 }
 
 absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {

@@ -1,7 +1,9 @@
 #include "tracer/recording/stand_in.h"
 
+#include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
+#include "tracer/recording/dispatch_scope.h"
 #include "tracer/recording/recording.h"
 
 namespace dynamo::tracer {
@@ -30,11 +32,23 @@ PyObject* StandInType() {
   return stand_in_type;
 }
 
+// Only an op can give a tensor history, so this has autograd watch one whose result is the stand-in.
+Ref NewStandInWithHistory(const graph::aten::Tensor& tensor) {
+  const Ref leaf = NewStandIn(tensor, Gradient::kLeaf);
+  const DispatchHandler handler([&](PyObject*, PyObject*, PyObject*) { return NewStandIn(tensor); });
+  const bool grad_enabled = bridge::GradEnabled();
+  bridge::SetGradEnabled(true);
+  Ref stand_in = handler.Intercept([&] { return bridge::CallMethod(leaf.get(), "clone"); });
+  bridge::SetGradEnabled(grad_enabled);
+  return stand_in;
+}
+
 }  // namespace
 
 bool IsStandIn(PyObject* object) { return bridge::AsObject(Py_TYPE(object)) == stand_in_type; }
 
-Ref NewStandIn(const graph::aten::Tensor& tensor, bool requires_grad) {
+Ref NewStandIn(const graph::aten::Tensor& tensor, Gradient gradient) {
+  if (gradient == Gradient::kWithHistory) return NewStandInWithHistory(tensor);
   static PyObject* const make = TorchAttr("Tensor._make_wrapper_subclass");
   static PyObject* const names = bridge::KeywordNames({"dtype", "device", "requires_grad", "storage_size"});
   static PyObject* const cpu = bridge::Call(TorchAttr("device"), {bridge::Intern("cpu")}).release();
@@ -45,7 +59,7 @@ Ref NewStandIn(const graph::aten::Tensor& tensor, bool requires_grad) {
       make,
       {StandInType(), NewIntegerTuple(Constants(layout.sizes)).get(), NewIntegerTuple(Constants(layout.strides)).get(),
        bridge::NewInt(layout.offset.constant()).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)), cpu,
-       bridge::PyBoolean(requires_grad), storage_size},
+       bridge::PyBoolean(gradient == Gradient::kLeaf), storage_size},
       names);
 }
 

@@ -3,6 +3,8 @@
 
 #include <Python.h>
 
+#include <cstdint>
+
 #include "bridge/python/ref.h"
 #include "graph/aten/program.h"
 
@@ -11,8 +13,10 @@ namespace dynamo::tracer {
 // Whether `object` is a stand-in of any recorder.
 bool IsStandIn(PyObject* object);
 
+enum class Gradient : uint8_t { kNone, kLeaf, kWithHistory };
+
 // Null, with the Python error set, on failure. Must not be called in inference mode.
-bridge::Ref NewStandIn(const graph::aten::Tensor& tensor, bool requires_grad);
+bridge::Ref NewStandIn(const graph::aten::Tensor& tensor, Gradient gradient = Gradient::kNone);
 
 // Changes the metadata of `stand_in` in place. For use below autograd. False, with the Python error set, on failure.
 bool Restride(PyObject* stand_in, const graph::aten::Layout& layout);
