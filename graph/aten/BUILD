@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "program",
@@ -82,5 +82,23 @@ cc_library(
         ":row",
         "//graph",
         "@abseil",
+    ],
+)
+
+cc_test(
+    name = "aten_test",
+    srcs = [
+        "layout_test.cc",
+        "lower_test.cc",
+        "op_table_test.cc",
+        "test_program.h",
+    ],
+    deps = [
+        ":aten",
+        ":program",
+        ":rules",
+        "//graph",
+        "@googletest//:gtest_main",
+        "@rapidcheck",
     ],
 )

@@ -166,7 +166,8 @@ constexpr OpRow kRows[] = {
     {"zero zero_", Fill, Zeros},
     {"fill.Scalar fill.Tensor fill_.Scalar fill_.Tensor", Fill, From<1>},
     {.names = "copy_", .rule = Copy, .body = From<1>, .elementwise = true},
-    {"clone lift_fresh_copy", Clone, From<0>},
+    {"clone", Clone, From<0>},
+    {"lift_fresh_copy", [](const Args& args) { return Results{Contiguous(args.dtype(0), args.sizes(0))}; }, From<0>},
     {"_to_copy", LikeSelf<6>, From<0>},
 };
 

@@ -77,6 +77,7 @@ Values MaskedFill(const Site& site) { return {Where(site.Read(1), FillValue(site
 
 Results IsInRule(const Args& args) {
   for (int i : {0, 1}) Require(args.CommonType(i, i + 1) != DType::kBool, "isin does not take bools");
+  Cover(args.IsTensor(0) || IsContiguous(args.layout(1)), "eager flattens the candidates as a view");
   return {Contiguous(DType::kBool, args.OperandSizes(0))};
 }
 
@@ -91,6 +92,16 @@ Values IsIn(const Site& site) {
   return {site.Flag(3) ? ~found : found};
 }
 
+// Finds argument `kValues` among the other of the first two, which is sorted. Argument 2 asks for i32 positions.
+template <int kValues>
+Results SearchRule(const Args& args) {
+  Cover(args.rank(1 - kValues) == 1 && IsContiguous(args.layout(0)) && IsContiguous(args.layout(1)) &&
+            args.dtype(0) == args.dtype(1) && !args.Has(4) && !args.Has(5),
+        "the search is batched, converts its operands or has further options");
+  args.RequireType(0, kNumbers);
+  return {Contiguous(args.Flag(2) ? DType::kI32 : DType::kI64, args.sizes(kValues))};
+}
+
 constexpr OpRow kRows[] = {
     {"index.Tensor", IndexRule, Index},
     {"index_select index_select.out", IndexSelectRule, IndexSelect},
@@ -103,6 +114,8 @@ constexpr OpRow kRows[] = {
      .body = MaskedFill,
      .elementwise = true},
     {"isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor", IsInRule, IsIn},
+    {"bucketize.Tensor", SearchRule<0>},
+    {"searchsorted.Tensor", SearchRule<1>},
 };
 
 }  // namespace

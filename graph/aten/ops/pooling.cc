@@ -78,11 +78,11 @@ Axes AdaptiveAxes(const Args& args) {
   return axes;
 }
 
-Layout PooledLayout(const Args& args, const Axes& axes) {
+Layout PooledLayout(const Args& args, const Axes& axes, bool keeps_format) {
   const int leading = args.rank(0) - static_cast<int>(axes.size());
   Sizes sizes = Part(args.sizes(0), 0, leading);
   for (const Axis& axis : axes) sizes.push_back(axis.count);
-  const MemoryFormat format = SuggestedFormat(args.layout(0));
+  const MemoryFormat format = keeps_format ? SuggestedFormat(args.layout(0)) : MemoryFormat::kContiguous;
   Cover(leading == 2 || format == MemoryFormat::kContiguous,
         "a volume without a batch looks like channels-last images");
   return InFormat(sizes, format);
@@ -117,10 +117,11 @@ Dims TapDims(const Expr& windows, const Axes& axes) {
 
 using AxesRule = Axes (*)(const Args&);
 
-template <AxesRule kAxes, DTypeSet kTypes>
+template <AxesRule kAxes, DTypeSet kTypes, bool kKeepsFormat = true>
 Results MaxPoolRule(const Args& args) {
-  const Layout layout = PooledLayout(args, kAxes(args));
-  return {Fresh(args.RequireType(0, kTypes), layout), Fresh(DType::kI64, layout)};
+  Cover(Contains(kTypes, args.dtype(0)), "the dtype is unusual for this op");
+  const Layout layout = PooledLayout(args, kAxes(args), kKeepsFormat);
+  return {Fresh(args.dtype(0), layout), Fresh(DType::kI64, layout)};
 }
 
 Values MaxPoolOver(const Site& site, const Axes& axes) {
@@ -145,11 +146,11 @@ Values MaxPool(const Site& site) {
 }
 
 // (self, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override), or (self, output_size)
-template <AxesRule kAxes>
+template <AxesRule kAxes, DTypeSet kTypes = kAnyFloat, bool kKeepsFormat = true>
 Results AveragePoolRule(const Args& args) {
-  Cover(IsFloat(args.dtype(0)), "the tensor is not of floats");
+  Cover(Contains(kTypes, args.dtype(0)), "the dtype is unusual for this op");
   Require(!args.Has(6) || args.Int(6) != 0, "the divisor is zero");
-  return {Fresh(args.dtype(0), PooledLayout(args, kAxes(args)))};
+  return {Fresh(args.dtype(0), PooledLayout(args, kAxes(args), kKeepsFormat))};
 }
 
 Values AveragePoolOver(const Site& site, const Axes& axes) {
@@ -198,13 +199,13 @@ Values Patches(const Site& site) {
 
 constexpr OpRow kRows[] = {
     {"max_pool2d_with_indices", MaxPoolRule<PoolAxes<2, true>, kNumbers>, MaxPool<PoolAxes<2, true>>},
-    {"max_pool3d_with_indices", MaxPoolRule<PoolAxes<3, true>, kNumbers>, MaxPool<PoolAxes<3, true>>},
+    {"max_pool3d_with_indices", MaxPoolRule<PoolAxes<3, true>, kAnyFloat>, MaxPool<PoolAxes<3, true>>},
     {"adaptive_max_pool2d", MaxPoolRule<AdaptiveAxes<2>, kAnyFloat>, MaxPool<AdaptiveAxes<2>>},
-    {"adaptive_max_pool3d", MaxPoolRule<AdaptiveAxes<3>, kAnyFloat>, MaxPool<AdaptiveAxes<3>>},
+    {"adaptive_max_pool3d", MaxPoolRule<AdaptiveAxes<3>, kAnyFloat, false>, MaxPool<AdaptiveAxes<3>>},
     {"avg_pool2d", AveragePoolRule<PoolAxes<2, false>>, AveragePool<PoolAxes<2, false>>},
-    {"avg_pool3d", AveragePoolRule<PoolAxes<3, false>>, AveragePool<PoolAxes<3, false>>},
+    {"avg_pool3d", AveragePoolRule<PoolAxes<3, false>, kFloats, false>, AveragePool<PoolAxes<3, false>>},
     {"_adaptive_avg_pool2d", AveragePoolRule<AdaptiveAxes<2>>, AveragePool<AdaptiveAxes<2>>},
-    {"_adaptive_avg_pool3d", AveragePoolRule<AdaptiveAxes<3>>, AveragePool<AdaptiveAxes<3>>},
+    {"_adaptive_avg_pool3d", AveragePoolRule<AdaptiveAxes<3>, kAnyFloat, false>, AveragePool<AdaptiveAxes<3>>},
     {"im2col", PatchesRule, Patches},
 };
 

@@ -91,6 +91,22 @@ Results AddOuterRule(const Args& args) {
 
 Values AddOuter(const Site& site) { return Accumulate(site, site.Wide(1).Along(0, 2) * site.Wide(2)); }
 
+Results CrossRule(const Args& args) {
+  Require(args.rank(0) > 0 && args.rank(1) == args.rank(0), "the tensors differ in rank");
+  Require(args.sizes(0)[args.Dim(2)] == 3 && args.sizes(1)[args.Dim(2)] == 3, "the vectors do not have three elements");
+  args.RequireType(0, kNumbers);
+  return {Contiguous(args.RequireSameType({1}), Broadcast(args.sizes(0), args.sizes(1)))};
+}
+
+Values Cross(const Site& site) {
+  const int dim = site.Dim(2);
+  const auto rotated = [&](int i, int by) {
+    const Sizes here = Coordinates(site.sizes(i));
+    return site.Wide(i).Reindex(site.sizes(i), With(here, dim, Mod(here[dim] + by, 3)));
+  };
+  return {rotated(0, 1) * rotated(1, 2) - rotated(0, 2) * rotated(1, 1)};
+}
+
 // (input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
 constexpr int kTransposed = 6;
 
@@ -211,6 +227,7 @@ constexpr OpRow kRows[] = {
     {"baddbmm baddbmm_", AddProductRule<Ranks{3, 3}>, AddProduct},
     {"addbmm", AddBatchSumRule, AddBatchSum},
     {"addr addr_", AddOuterRule, AddOuter},
+    {"linalg_cross", CrossRule, Cross},
     {"convolution", ConvolutionRule, Convolution},
     {"_scaled_dot_product_flash_attention_for_cpu", AttentionRule, Attention},
 };

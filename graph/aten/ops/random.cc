@@ -19,20 +19,24 @@ Results RandLike(const Args& args) { return Reals(args.OptionsTypeOr(1, args.dty
 Results RealsLikeSelf(const Args& args) { return Reals(args.dtype(0), InFormat(args.sizes(0))); }
 
 // `high` is the position of the bound, which follows the low one if there is any.
-void RequireInterval(const Args& args, int high, bool has_low) {
-  Require((has_low ? args.Int(high - 1) : 0) < args.Int(high), "the interval is empty");
+Results Integers(const Args& args, int high, bool has_low, DType dtype, const Layout& layout) {
+  const std::int64_t low = has_low ? args.Int(high - 1) : 0;
+  Require(low < args.Int(high), "the interval is empty");
+  for (std::int64_t end : {low, args.Int(high) - 1}) {
+    Require(Scalar::FromInt(end, dtype).AsInt() == end, "the dtype cannot hold the interval");
+  }
+  return {Fresh(dtype, layout)};
 }
 
 template <int kHigh>
 Results Randint(const Args& args) {
-  RequireInterval(args, kHigh, kHigh == 1);
-  return {Contiguous(args.OptionsTypeOr(kHigh + 2, DType::kI64), args.Ints(kHigh + 1))};
+  return Integers(args, kHigh, kHigh == 1, args.OptionsTypeOr(kHigh + 2, DType::kI64), InFormat(args.Ints(kHigh + 1)));
 }
 
 template <int kHigh>
 Results RandintLike(const Args& args) {
-  RequireInterval(args, kHigh, kHigh == 2);
-  return {Fresh(args.OptionsTypeOr(kHigh + 1, args.dtype(0)), args.LayoutLikeSelf(kHigh + 5))};
+  return Integers(args, kHigh, kHigh == 2, args.OptionsTypeOr(kHigh + 1, args.dtype(0)),
+                  args.LayoutLikeSelf(kHigh + 5));
 }
 
 Results Randperm(const Args& args) { return {Contiguous(args.OptionsTypeOr(1, DType::kI64), {args.Int(0)})}; }
@@ -59,6 +63,12 @@ Results Uniform(const Args& args) {
 Results Normal(const Args& args) {
   Require(args.Float(2) >= 0, "the deviation is negative");
   return RealsLikeSelf(args);
+}
+
+// (mean, std, sizes, generator, options...)
+Results NormalOfNumbers(const Args& args) {
+  Require(args.Float(1) >= 0, "the deviation is negative");
+  return Reals(args.OptionsTypeOr(4, args.default_dtype()), InFormat(args.Ints(2)));
 }
 
 Results Exponential(const Args& args) {
@@ -88,6 +98,7 @@ constexpr OpRow kRows[] = {
     {"bernoulli_.Tensor", BernoulliOfTensor, nullptr, Draws},
     {"uniform_", Uniform, nullptr, Draws},
     {"normal_", Normal, nullptr, Draws},
+    {"normal.float_float", NormalOfNumbers, nullptr, Draws},
     {"exponential_", Exponential, nullptr, Draws},
     {"multinomial", Multinomial, nullptr, Draws},
 };

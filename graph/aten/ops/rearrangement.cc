@@ -115,8 +115,7 @@ Results EdgePadRule(const Args& args) {
     Cover(padding.low[dim] >= 0 && padding.high[dim] >= 0, "the padding crops");
     Require(!kReflect || Max(padding.low[dim], padding.high[dim]) < self.sizes[dim], "the padding is too wide");
   }
-  const MemoryFormat format = self.rank() == kSpatial + 2 ? SuggestedFormat(self) : MemoryFormat::kContiguous;
-  return {Fresh(args.RequireType(0, kNumbers), InFormat(padding.sizes, format))};
+  return {Fresh(args.RequireType(0, kNumbers), InFormat(padding.sizes, SuggestedFormat(self)))};
 }
 
 template <bool kReflect>
@@ -271,6 +270,22 @@ Values PixelUnshuffle(const Site& site) {
   return {site.Read(0).Reindex(site.result_sizes(), at)};
 }
 
+Results ChannelShuffleRule(const Args& args) {
+  const Size groups = args.Int(1);
+  Require(args.rank(0) > 2 && groups > 0 && Mod(args.sizes(0)[1], groups) == 0,
+          "the groups do not divide the channels");
+  Cover(args.layout(0).elements() > 0, "the tensor is empty");
+  return {Fresh(args.dtype(0), InFormat(args.sizes(0), SuggestedFormat(args.layout(0))))};
+}
+
+Values ChannelShuffle(const Site& site) {
+  const Sizes& sizes = site.sizes(0);
+  const Size groups = site.Int(1);
+  const Size channel = Coordinate(1, sizes[1]);
+  const Size source = Mod(channel, groups) * FloorDiv(sizes[1], groups) + FloorDiv(channel, groups);
+  return {site.Read(0).Reindex(sizes, With(Coordinates(sizes), 1, source))};
+}
+
 constexpr OpRow kRows[] = {
     {"cat cat.out", CatRule, Concatenate<false>},
     {"stack stack.out", StackRule, Concatenate<true>},
@@ -287,6 +302,7 @@ constexpr OpRow kRows[] = {
     {"tril tril_ tril.out", TriangleRule, Triangle<ScalarOp::kLe>},
     {"triu triu_ triu.out", TriangleRule, Triangle<ScalarOp::kGe>},
     {"diag_embed", DiagEmbedRule, DiagEmbed},
+    {"channel_shuffle", ChannelShuffleRule, ChannelShuffle},
     {"pixel_shuffle", PixelShuffleRule<true>, PixelShuffle},
     {"pixel_unshuffle", PixelShuffleRule<false>, PixelUnshuffle},
 };

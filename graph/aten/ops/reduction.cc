@@ -209,6 +209,13 @@ Results TopKRule(const Args& args) {
   return {Contiguous(args.RequireType(0, kNumbers), sizes), Contiguous(DType::kI64, sizes)};
 }
 
+Results KthValueRule(const Args& args) {
+  Require(args.Int(1) >= 1 && args.Int(1) <= AtLeast1d(args.sizes(0))[args.Dim(2)], "k is out of range");
+  const Dims dims = ReducedDims(args, 2);
+  return {Reduced(args, args.RequireType(0, kNumbers), dims, args.Flag(3)),
+          Reduced(args, DType::kI64, dims, args.Flag(3))};
+}
+
 Results MedianRule(const Args& args) {
   args.RequireType(0, kNumbers);
   return args.Has(1) ? ValueAndPositionRule(args) : Results{Contiguous(args.dtype(0), {})};
@@ -239,13 +246,14 @@ constexpr OpRow kRows[] = {
     {"logsumexp", LogSumExpRule, LogSumExpBody},
     {"linalg_vector_norm norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype", NormRule, Norm},
     {"trace", TraceRule, Trace},
-    {"cumsum", RunningRule, Running<kSum>},
-    {"cumprod", RunningRule, Running<kProd>},
+    {"cumsum cumsum_", RunningRule, Running<kSum>},
+    {"cumprod cumprod_", RunningRule, Running<kProd>},
 
     {"cummax cummin", RunningExtremumRule},
     {"sort", SortRule<1>},
     {"sort.stable", SortRule<2>},
     {"topk", TopKRule},
+    {"kthvalue", KthValueRule},
     {"median median.dim nanmedian nanmedian.dim", MedianRule},
 };
 

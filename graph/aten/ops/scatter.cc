@@ -10,14 +10,6 @@ namespace {
 
 bool IsMask(const Tensor* index) { return index != nullptr && index->dtype == DType::kBool; }
 
-// Values broadcast to the selection after losing any surplus leading dimensions of size 1.
-Sizes ValueSizes(const Args& args, SizeSpan selection) {
-  Sizes sizes = args.sizes(2);
-  while (sizes.size() > selection.size() && sizes.front() == 1) sizes.erase(sizes.begin());
-  Require(ExpandsTo(sizes, selection), "the values do not broadcast to the selection");
-  return sizes;
-}
-
 // The sizes under which the only index, if it is a mask, broadcasts against the tensor.
 std::optional<Sizes> LoneMaskSizes(const Args& args) {
   const std::vector<const Tensor*> indices = args.OptionalTensors(1);
@@ -37,7 +29,7 @@ Results IndexPutRule(const Args& args) {
   if (std::ranges::any_of(args.OptionalTensors(1), IsMask)) {
     LoneMaskSizes(args);
   } else {
-    ValueSizes(args, AdvancedIndex(args).sizes());
+    Require(ExpandsTo(args.sizes(2), AdvancedIndex(args).sizes()), "the values do not broadcast to the selection");
   }
   return {Fresh(args.dtype(0), Preserved(args.layout(0)))};
 }
@@ -50,8 +42,7 @@ Values IndexPut(const Site& site) {
   Cover(std::ranges::none_of(site.OptionalTensors(1), IsMask), "a mask is mixed with other indices");
   const AdvancedIndex index(site);
   if (Product(index.sizes()) == 0) return {site.Read(0)};
-  const Expr values = site.Read(2).Reshape(ValueSizes(site, index.sizes()));
-  return {Scatter(site.Read(0), index.Lower(site), values, site.Flag(3))};
+  return {Scatter(site.Read(0), index.Lower(site), site.Read(2), site.Flag(3))};
 }
 
 // (self, dim, index, ...) with a vector of indices.
@@ -138,6 +129,11 @@ Values ScatterReduce(const Site& site) {
   return ScatterElements<true>(site);
 }
 
+Results MaskedScatterRule(const Args& args) {
+  args.RequireType(1, kBools);
+  return {Contiguous(args.RequireSameType({2}), Broadcast(args.sizes(0), args.sizes(1)))};
+}
+
 constexpr OpRow kRows[] = {
     {"index_put index_put_ _index_put_impl_", IndexPutRule, IndexPut},
     {"index_copy index_copy_", IndexCopyRule, IndexCopy},
@@ -147,6 +143,7 @@ constexpr OpRow kRows[] = {
     {"scatter.src scatter.value scatter_.src scatter_.value", ScatterRule, ScatterElements<false>},
     {"scatter_add scatter_add_", ScatterRule, ScatterElements<true>},
     {"scatter_reduce.two scatter_reduce_.two", ScatterReduceRule, ScatterReduce},
+    {"masked_scatter masked_scatter_", MaskedScatterRule},
 };
 
 }  // namespace
