@@ -1,0 +1,53 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:library.bzl", "library_version", "readme_test")
+
+library_version("0.1.0")
+
+readme_test(deps = [
+    ":compile",
+    "//graph",
+])
+
+cc_library(
+    name = "compile",
+    srcs = ["compile.cc"],
+    hdrs = ["compile.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//codegen/cpu:jit",
+        "//codegen/cpu:parallel_for",
+        "//codegen/cpu:target",
+        "//codegen/cpu/loops",
+        "//codegen/fusion",
+        "//codegen/passes",
+        "//codegen/plan",
+        "//codegen/plan:contents",
+        "//codegen/plan:placement",
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_test(
+    name = "compile_test",
+    srcs = ["compile_test.cc"],
+    deps = [
+        ":compile",
+        "//codegen/cpu:target",
+        "//codegen/testing:layers",
+        "//oracle:generator",
+        "//oracle:interpreter",
+        "//oracle:trial",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "run_test",
+    srcs = ["run_test.cc"],
+    deps = [
+        ":compile",
+        "//codegen/testing:layers",
+        "@googletest//:gtest_main",
+    ],
+)

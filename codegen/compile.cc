@@ -1,0 +1,112 @@
+#include "codegen/compile.h"
+
+#include <optional>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "codegen/cpu/jit.h"
+#include "codegen/cpu/loops/emit_nest.h"
+#include "codegen/cpu/parallel_for.h"
+#include "codegen/cpu/target.h"
+#include "codegen/fusion/fuse.h"
+#include "codegen/passes/hoist_checks.h"
+#include "codegen/passes/legalize.h"
+#include "codegen/passes/split_reductions.h"
+#include "codegen/passes/static_sizes.h"
+#include "codegen/plan/contents.h"
+#include "codegen/plan/placement.h"
+#include "graph/verifier.h"
+
+namespace dynamo::codegen {
+namespace {
+
+absl::StatusOr<cpu::Machine> ChooseMachine(const Options& options) {
+  std::optional<cpu::Isa> isa;
+  if (!options.isa.empty()) {
+    const absl::StatusOr<cpu::Isa> named = cpu::ParseIsa(options.isa);
+    if (!named.ok()) return named.status();
+    isa = *named;
+  }
+  const absl::StatusOr<cpu::Target> target = cpu::HostTarget(isa);
+  if (!target.ok()) return target.status();
+  return cpu::Machine{*target, options.threads > 0 ? options.threads : cpu::ThreadCount()};
+}
+
+absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input) {
+  if (absl::Status valid = graph::Verify(input); !valid.ok()) return valid;
+  if (absl::Status is_static = RequireStaticSizes(input); !is_static.ok()) return is_static;
+  absl::StatusOr<graph::Graph> graph = Legalize(input);
+  if (graph.ok()) graph = SplitReductions(*std::move(graph));
+  if (graph.ok()) graph = HoistChecks(*std::move(graph));
+  return graph;
+}
+
+Launch LaunchOf(const HostCall& call, const std::vector<Address>& addresses) {
+  HostLaunch launch = {.id = call.id};
+  std::string description = absl::StrCat("call ", call.id);
+  auto address = addresses.begin();
+  const auto locate = [&](const HostCall::Tensor& tensor) -> HostLaunch::Tensor {
+    return {*address++,
+            tensor.dtype,
+            {tensor.sizes.begin(), tensor.sizes.end()},
+            {tensor.strides.begin(), tensor.strides.end()}};
+  };
+  for (const HostCall::Tensor& operand : call.operands) launch.operands.push_back(locate(operand));
+  for (const HostCall::Tensor& result : call.results) launch.results.push_back(locate(result));
+  return {std::move(launch), std::move(description)};
+}
+
+// Generates code once for each distinct nest.
+absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& machine) {
+  struct Known {
+    int kernel = 0;
+    double seconds = 0;
+    std::string description;
+  };
+  const Placement placement(schedule);
+  PlanContents plan = {.arena_bytes = placement.arena_bytes(), .threads = machine.threads};
+  std::vector<kernel::Kernel> kernels;
+  absl::flat_hash_map<LoopNest, Known> known;
+  for (Step& step : schedule.steps) {
+    if (const auto* call = std::get_if<HostCall>(&step.work)) {
+      plan.launches.push_back(LaunchOf(*call, placement.Addresses(step)));
+      continue;
+    }
+    const auto [entry, is_new] = known.try_emplace(std::move(std::get<LoopNest>(step.work)));
+    auto& [nest, facts] = *entry;
+    if (is_new) {
+      absl::StatusOr<cpu::EmittedNest> emitted = cpu::EmitNest(nest, machine);
+      if (!emitted.ok()) return emitted.status();
+      facts = {static_cast<int>(kernels.size()), emitted->estimated_seconds, Describe(nest)};
+      kernels.push_back(std::move(emitted->kernel));
+    }
+    plan.launches.push_back({KernelLaunch{facts.kernel, placement.Addresses(step)}, facts.description});
+    plan.estimated_seconds += facts.seconds;
+  }
+
+  absl::StatusOr<std::vector<cpu::CompiledKernel>> code = cpu::CompileKernels(kernels, machine.target);
+  if (!code.ok()) return code.status();
+  for (size_t k = 0; k < kernels.size(); ++k) {
+    plan.kernels.push_back({std::move((*code)[k]), kernels[k].task_count, kernels[k].scratch_bytes});
+  }
+  return plan;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options) {
+  const absl::StatusOr<cpu::Machine> machine = ChooseMachine(options);
+  if (!machine.ok()) return machine.status();
+  const absl::StatusOr<graph::Graph> prepared = RunPasses(graph);
+  if (!prepared.ok()) return prepared.status();
+  absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine->threads);
+  if (!schedule.ok()) return schedule.status();
+  absl::StatusOr<PlanContents> contents = Assemble(*std::move(schedule), *machine);
+  if (!contents.ok()) return contents.status();
+  return std::make_unique<Plan>(*std::move(contents));
+}
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "codegen/plan/plan.h"
+#include "graph/graph.h"
+
+namespace dynamo::codegen {
+
+struct Options {
+  // The instruction set to emit: "avx512", "avx2", ... Empty means the CDYNAMO_CPU_ISA environment variable if it is
+  // set, and otherwise the best that this CPU has.
+  std::string isa;
+  // The number of threads to divide work for; 0 means the size of the pool that ParallelFor uses. Results never depend
+  // on how many threads really run.
+  int threads = 0;
+};
+
+// Compiles `graph` to machine code for this CPU. The plan keeps no reference to the graph. Thread-safe.
+//
+// Refuses, with a reason, a graph that is invalid (InvalidArgument), has a size that is not a constant, or has a check
+// that can only run after an outside write (both Unimplemented).
+absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options = {});
+
+}  // namespace dynamo::codegen

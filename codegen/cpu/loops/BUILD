@@ -1,0 +1,35 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "loops",
+    srcs = [
+        "dependences.cc",
+        "dependences.h",
+        "emit_nest.cc",
+        "expr_emitter.cc",
+        "expr_emitter.h",
+        "loop_emitter.cc",
+        "loop_emitter.h",
+        "row_passes.cc",
+        "row_passes.h",
+        "simplify_loops.cc",
+        "simplify_loops.h",
+        "strategy.cc",
+        "strategy.h",
+        "template_emitter.cc",
+        "template_emitter.h",
+        "tile_emitter.cc",
+        "tile_emitter.h",
+    ],
+    hdrs = ["emit_nest.h"],
+    visibility = ["//codegen:__pkg__"],
+    deps = [
+        "//codegen/cpu:target",
+        "//codegen/cpu/templates",
+        "//codegen/fusion:schedule",
+        "//codegen/kernel",
+        "//codegen/passes",
+        "//graph",
+        "@abseil",
+    ],
+)

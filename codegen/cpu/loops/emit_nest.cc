@@ -1,0 +1,38 @@
+#include "codegen/cpu/loops/emit_nest.h"
+
+#include <optional>
+#include <utility>
+
+#include "codegen/cpu/loops/dependences.h"
+#include "codegen/cpu/loops/loop_emitter.h"
+#include "codegen/cpu/loops/simplify_loops.h"
+#include "codegen/cpu/loops/strategy.h"
+#include "codegen/cpu/loops/template_emitter.h"
+#include "codegen/cpu/loops/tile_emitter.h"
+#include "codegen/kernel/builder.h"
+
+namespace dynamo::codegen::cpu {
+
+absl::StatusOr<EmittedNest> EmitNest(LoopNest nest, const Machine& machine) {
+  kernel::Builder builder;
+  double seconds = 0;
+  if (nest.head) {
+    EmitTemplate(nest, machine, builder);
+    seconds = EstimateTemplateSeconds(nest);
+  } else {
+    SimplifyLoops(nest);
+    const Dependences dependences(nest);
+    const Strategy strategy(nest, dependences, machine);
+    if (const std::optional<Transposition> transposition = FindTransposition(nest)) {
+      EmitTiles(nest, *transposition, machine.target, machine.threads > 1 && strategy.worth_threading(), builder);
+    } else {
+      EmitLoops(nest, dependences, strategy, builder);
+    }
+    seconds = strategy.estimated_seconds();
+  }
+  absl::StatusOr<kernel::Kernel> kernel = builder.Finish();
+  if (!kernel.ok()) return kernel.status();
+  return EmittedNest{*std::move(kernel), seconds};
+}
+
+}  // namespace dynamo::codegen::cpu

@@ -1,0 +1,56 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "schedule",
+    srcs = ["loop_nest.cc"],
+    hdrs = [
+        "loop_nest.h",
+        "schedule.h",
+    ],
+    visibility = ["//codegen:__subpackages__"],
+    deps = [
+        "//codegen/passes:layout",
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_library(
+    name = "fusion",
+    srcs = [
+        "cost_model.cc",
+        "cost_model.h",
+        "elide_copies.cc",
+        "elide_copies.h",
+        "fuse.cc",
+        "grouper.cc",
+        "grouper.h",
+        "grouping.cc",
+        "grouping.h",
+        "homes.cc",
+        "homes.h",
+        "lower_group.cc",
+        "lower_group.h",
+        "use_graph.cc",
+        "use_graph.h",
+    ],
+    hdrs = ["fuse.h"],
+    visibility = ["//codegen:__pkg__"],
+    deps = [
+        ":schedule",
+        "//codegen/passes",
+        "//codegen/passes:layout",
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_test(
+    name = "fuse_test",
+    srcs = ["fuse_test.cc"],
+    deps = [
+        ":fusion",
+        "//codegen/testing:layers",
+        "@googletest//:gtest_main",
+    ],
+)

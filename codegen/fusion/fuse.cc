@@ -1,0 +1,23 @@
+#include "codegen/fusion/fuse.h"
+
+#include <ranges>
+
+#include "codegen/fusion/elide_copies.h"
+#include "codegen/fusion/grouper.h"
+#include "codegen/fusion/lower_group.h"
+
+namespace dynamo::codegen {
+
+absl::StatusOr<Schedule> Fuse(const graph::Graph& graph, int threads) {
+  const absl::StatusOr<Grouping> grouping = GroupValues(graph, threads);
+  if (!grouping.ok()) return grouping.status();
+  Schedule schedule = {.buffers = grouping->buffers};
+  schedule.steps.reserve(grouping->groups.size());
+  for (const Group& group : std::views::reverse(grouping->groups)) {
+    schedule.steps.push_back(LowerGroup(graph, *grouping, group));
+  }
+  ElideCopies(schedule);
+  return schedule;
+}
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,36 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//codegen:__subpackages__"])
+
+cc_library(
+    name = "layout",
+    srcs = ["layout.cc"],
+    hdrs = ["layout.h"],
+    deps = [
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_library(
+    name = "passes",
+    srcs = [
+        "hoist_checks.cc",
+        "legalize.cc",
+        "rewrite.cc",
+        "rewrite.h",
+        "split_reductions.cc",
+        "static_sizes.cc",
+    ],
+    hdrs = [
+        "hoist_checks.h",
+        "legalize.h",
+        "split_reductions.h",
+        "static_sizes.h",
+    ],
+    deps = [
+        ":layout",
+        "//graph",
+        "@abseil",
+    ],
+)

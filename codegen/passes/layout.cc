@@ -1,0 +1,180 @@
+#include "codegen/passes/layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+namespace dynamo::codegen {
+
+using graph::Size;
+using graph::ValueId;
+namespace op = graph::op;
+
+namespace {
+
+// `expression` where coordinate `dim` is `position` and the others are 0.
+int64_t ValueAlong(Size expression, int dim, int64_t position) {
+  return expression.Evaluate([&](const graph::Atom& symbol) { return symbol.index == dim ? position : 0; });
+}
+
+int64_t DistinctElements(IntSpan sizes, IntSpan strides) {
+  int64_t count = 1;
+  for (size_t d = 0; d < sizes.size(); ++d) count *= strides[d] == 0 ? 1 : sizes[d];
+  return count;
+}
+
+DimOrder WithoutDims(graph::DimSpan order, graph::DimSpan dropped) {
+  DimOrder kept;
+  for (int dim : order) {
+    if (std::ranges::binary_search(dropped, dim)) continue;
+    kept.push_back(dim - static_cast<int>(std::ranges::lower_bound(dropped, dim) - dropped.begin()));
+  }
+  return kept;
+}
+
+}  // namespace
+
+Ints Constants(graph::SizeSpan sizes) {
+  Ints constants;
+  for (Size size : sizes) constants.push_back(size.constant());
+  return constants;
+}
+
+int64_t ElementCount(const graph::Graph& graph, ValueId value) { return graph.type(value).elements().constant(); }
+
+DimOrder RowMajor(int rank) {
+  DimOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+DimOrder ChannelsLast(int rank) {
+  DimOrder order = RowMajor(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+DimOrder OrderOfStrides(IntSpan strides) {
+  DimOrder order = RowMajor(static_cast<int>(strides.size()));
+  DimOrder moving;
+  for (int dim : order) {
+    if (strides[dim] != 0) moving.push_back(dim);
+  }
+  std::ranges::sort(moving, {}, [&](int dim) { return std::pair(-std::abs(strides[dim]), dim); });
+  const int* next = moving.data();
+  for (int& dim : order) {
+    if (strides[dim] != 0) dim = *next++;
+  }
+  return order;
+}
+
+Ints DenseStrides(IntSpan sizes, graph::DimSpan order) {
+  Ints strides(sizes.size());
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    strides[order[i]] = stride;
+    stride *= std::max<int64_t>(sizes[order[i]], 1);
+  }
+  return strides;
+}
+
+bool MayOverlapItself(IntSpan sizes, IntSpan strides) {
+  const DimOrder order = OrderOfStrides(strides);
+  int64_t reach = 0;
+  for (size_t i = order.size(); i-- > 0;) {
+    const int dim = order[i];
+    if (sizes[dim] <= 1) continue;
+    if (std::abs(strides[dim]) <= reach) return true;
+    reach += std::abs(strides[dim]) * (sizes[dim] - 1);
+  }
+  return false;
+}
+
+Size Offset(graph::SizeSpan coordinates, IntSpan strides) {
+  return graph::Dot(coordinates, graph::Sizes(strides.begin(), strides.end()));
+}
+
+std::optional<Ints> LinearStrides(Size offset, graph::SizeSpan variables) {
+  Ints strides;
+  for (Size variable : variables) {
+    const std::optional<int64_t> stride = variable.is_constant() ? 0 : offset.CoefficientOf(variable);
+    if (!stride) return std::nullopt;
+    strides.push_back(*stride);
+  }
+  return strides;
+}
+
+DimOrder SourceOrder(const op::Reindex& reindex, graph::SizeSpan result_sizes, graph::DimSpan result_order) {
+  // A source dimension ranks by the outermost result dimension that moves it, then by how seldom that moves it.
+  const auto rank_of = [&](Size coordinate) -> std::pair<int, int64_t> {
+    for (int place = 0; place < static_cast<int>(result_order.size()); ++place) {
+      const int dim = result_order[place];
+      const int64_t extent = result_sizes[dim].constant();
+      if (extent <= 1 || !coordinate.DependsOn(graph::Coordinate(dim, extent))) continue;
+      int64_t period = 1;
+      while (period < extent && ValueAlong(coordinate, dim, period) == ValueAlong(coordinate, dim, 0)) period *= 2;
+      return {place, -period};
+    }
+    return {-1, 0};
+  };
+  absl::InlinedVector<std::pair<int, int64_t>, 6> ranks;
+  for (Size coordinate : reindex.coordinates) ranks.push_back(rank_of(coordinate));
+  DimOrder order = RowMajor(static_cast<int>(ranks.size()));
+  std::ranges::sort(order, {}, [&](int dim) { return std::pair(ranks[dim], dim); });
+  return order;
+}
+
+DimOrder PreferredLayouts::Order(ValueId value) {
+  while (static_cast<int>(preferences_.size()) <= value.index) {
+    preferences_.push_back(Infer(ValueId{static_cast<int32_t>(preferences_.size())}));
+  }
+  return preferences_[value.index].order;
+}
+
+PreferredLayouts::Preference PreferredLayouts::Infer(ValueId value) const {
+  const graph::Node& node = graph_.producer(value);
+  const int rank = graph_.type(value).rank();
+  const int64_t elements = ElementCount(graph_, value);
+  const auto of_strides = [&](graph::SizeSpan declared) {
+    const Ints strides = Constants(declared);
+    return Preference{OrderOfStrides(strides), DistinctElements(Constants(graph_.sizes(value)), strides)};
+  };
+  if (const auto* input = node.As<op::Input>()) return of_strides(input->strides);
+  if (const auto* call = node.As<op::Call>())
+    return of_strides(call->result_strides[value.index - node.result().index]);
+  if (node.Is<op::Constant>() || node.Is<op::Iota>()) return {RowMajor(rank), 0};
+  if (node.Is<op::Reindex>()) return ThroughReindex(node);
+  if (node.Is<op::Pointwise>() || node.Is<op::Pad>() || node.Is<op::Concat>()) return Heaviest(node.operands);
+  if (node.Is<op::Gather>()) return {RowMajor(rank), elements};
+
+  // A template's result weighs double, since storing it any other way than the template's costs most.
+  if (node.Is<op::Matmul>()) return {RowMajor(rank), 2 * elements};
+  if (node.Is<op::Convolution>()) return {ChannelsLast(rank), 2 * elements};
+  DimOrder order = preferences_[node.operands[0].index].order;
+  if (node.Is<op::Attention>()) {
+    std::ranges::stable_partition(order, [&](int dim) { return dim != rank - 1; });
+    return {order, 2 * elements};
+  }
+  if (const auto* reduce = node.As<op::Reduce>()) return {WithoutDims(order, reduce->dims), elements};
+  return {order, elements};  // A scatter or a scan.
+}
+
+PreferredLayouts::Preference PreferredLayouts::Heaviest(graph::ValueSpan operands) const {
+  const auto weight = [&](ValueId operand) { return preferences_[operand.index].weight; };
+  return preferences_[std::ranges::max_element(operands, {}, weight)->index];
+}
+
+PreferredLayouts::Preference PreferredLayouts::ThroughReindex(const graph::Node& node) const {
+  const Preference& source = preferences_[node.operands[0].index];
+  const Size offset = Offset(node.As<op::Reindex>()->coordinates,
+                             DenseStrides(Constants(graph_.sizes(node.operands[0])), source.order));
+  const Ints sizes = Constants(graph_.sizes(node.result()));
+  Ints steps;
+  for (int dim = 0; dim < static_cast<int>(sizes.size()); ++dim) {
+    steps.push_back(sizes[dim] > 1 ? ValueAlong(offset, dim, 1) - ValueAlong(offset, dim, 0) : 0);
+  }
+  return {OrderOfStrides(steps), std::min(source.weight, 2 * DistinctElements(sizes, steps))};
+}
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,64 @@
+// Chooses the order in which each value's dimensions should lie in memory.
+//
+// The graph gives values no layout. Following the layout of what a value is computed from keeps loads and stores
+// contiguous together, and carries the channels-last order of a convolution through the layers after it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "graph/graph.h"
+
+namespace dynamo::codegen {
+
+using Ints = absl::InlinedVector<int64_t, 5>;
+using IntSpan = absl::Span<const int64_t>;
+
+// A permutation of dimensions, from the one with the longest stride to the one with the shortest.
+using DimOrder = graph::Dims;
+
+// These require constant sizes.
+Ints Constants(graph::SizeSpan sizes);
+int64_t ElementCount(const graph::Graph& graph, graph::ValueId value);
+
+DimOrder RowMajor(int rank);
+DimOrder ChannelsLast(int rank);
+// Dimensions whose stride is 0 keep their row-major places.
+DimOrder OrderOfStrides(IntSpan strides);
+Ints DenseStrides(IntSpan sizes, graph::DimSpan order);
+// False if every element provably has an address of its own.
+bool MayOverlapItself(IntSpan sizes, IntSpan strides);
+
+// sum(coordinates[d] * strides[d]).
+graph::Size Offset(graph::SizeSpan coordinates, IntSpan strides);
+// The coefficient of each of `variables` in `offset`, if it is linear in all of them. Constants in the list get 0.
+std::optional<Ints> LinearStrides(graph::Size offset, graph::SizeSpan variables);
+
+// The order for the source of a reindex that makes its result lie in `result_order`, as nearly as any does.
+DimOrder SourceOrder(const graph::op::Reindex& reindex, graph::SizeSpan result_sizes, graph::DimSpan result_order);
+
+// The preferred order of every value of a graph with constant sizes. The graph may grow, and must outlive this.
+class PreferredLayouts {
+ public:
+  explicit PreferredLayouts(const graph::Graph& graph) : graph_(graph) {}
+
+  DimOrder Order(graph::ValueId value);
+
+ private:
+  struct Preference {
+    DimOrder order;
+    int64_t weight = 0;  // How many elements in memory are behind it. Among operands, the heaviest decides.
+  };
+
+  Preference Infer(graph::ValueId value) const;
+  Preference Heaviest(graph::ValueSpan operands) const;
+  Preference ThroughReindex(const graph::Node& node) const;
+
+  const graph::Graph& graph_;
+  std::vector<Preference> preferences_;
+};
+
+}  // namespace dynamo::codegen

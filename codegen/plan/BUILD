@@ -1,0 +1,56 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "plan",
+    srcs = [
+        "plan.cc",
+        "profiler.cc",
+        "profiler.h",
+    ],
+    hdrs = ["plan.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":contents",
+        "//codegen/cpu:parallel_for",
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_library(
+    name = "contents",
+    hdrs = ["contents.h"],
+    visibility = ["//codegen:__pkg__"],
+    deps = [
+        "//codegen/cpu:jit",
+        "//graph",
+    ],
+)
+
+cc_library(
+    name = "arena",
+    srcs = ["arena.cc"],
+    hdrs = ["arena.h"],
+    deps = ["@abseil"],
+)
+
+cc_library(
+    name = "placement",
+    srcs = ["placement.cc"],
+    hdrs = ["placement.h"],
+    visibility = ["//codegen:__pkg__"],
+    deps = [
+        ":arena",
+        ":contents",
+        "//codegen/fusion:schedule",
+    ],
+)
+
+cc_test(
+    name = "arena_test",
+    srcs = ["arena_test.cc"],
+    deps = [
+        ":arena",
+        "@googletest//:gtest_main",
+    ],
+)

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/dtype.h"
+
+namespace dynamo::codegen {
+
+// Memory that a plan lends to its host for the length of one call. Strides count elements.
+struct HostTensor {
+  void* data = nullptr;
+  graph::DType dtype{};
+  std::span<const int64_t> sizes;
+  std::span<const int64_t> strides;
+};
+
+// Runs the opaque calls of a graph: the ops that have no generated code.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // Runs the function that graph::op::Call names by `id` on `operands` and fills `results`. Both are laid out as the
+  // graph declares. Called in program order, on the thread that called Plan::Run. Returning false ends the run.
+  virtual bool Call(int64_t id, std::span<const HostTensor> operands, std::span<const HostTensor> results) = 0;
+};
+
+enum class RunStatus : uint8_t {
+  kOk,
+  kCheckFailed,  // No input was written and no call with effects was made. The outputs hold garbage.
+  kHostFailed,   // Host::Call returned false. Earlier calls have run; no input was written back.
+  kOutOfMemory,  // The arena could not be allocated. Nothing ran.
+};
+
+// What one launch has cost since profiling was switched on.
+struct LaunchProfile {
+  std::string description;
+  bool is_host_call = false;
+  int64_t runs = 0;
+  double seconds = 0;
+};
+
+struct PlanContents;
+
+// A compiled graph: a flat list of launches over one arena. Owns its machine code. Every method is thread-safe and Run
+// is reentrant: concurrent runs never share an arena. Once warm, Run allocates nothing.
+//
+// With CDYNAMO_PROFILE=1 in the environment every plan profiles itself, and prints its profile to stderr when it is
+// destroyed or the process exits.
+class Plan {
+ public:
+  explicit Plan(PlanContents contents);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  ~Plan();
+
+  // `inputs` and `outputs` point at the first element of each of the graph's inputs and outputs, in order, laid out as
+  // the graph declares. Only inputs with a write-back are written, and those must overlap no other input. The caller
+  // allocates the outputs, which overlap nothing. `host` may be null unless has_host_calls().
+  RunStatus Run(std::span<void* const> inputs, std::span<void* const> outputs, Host* host = nullptr) const;
+
+  bool has_host_calls() const;
+  // A rough single-thread duration of the generated kernels, for deciding whether to release a lock around Run.
+  double estimated_seconds() const;
+  size_t arena_bytes() const;
+  int launch_count() const;
+  // The number of distinct kernels; equal launches share one.
+  int kernel_count() const;
+  // One line per launch.
+  std::string Describe() const;
+
+  // Profiling times every launch, which costs some tens of nanoseconds each. Switching it on clears the totals.
+  void SetProfiling(bool enabled);
+  std::vector<LaunchProfile> Profile() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,10 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "layers",
+    testonly = True,
+    srcs = ["layers.cc"],
+    hdrs = ["layers.h"],
+    visibility = ["//codegen:__subpackages__"],
+    deps = ["//graph"],
+)
