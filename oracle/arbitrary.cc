@@ -1,0 +1,55 @@
+#include "oracle/arbitrary.h"
+
+#include <rapidcheck.h>
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "codegen/compile.h"
+#include "codegen/cpu/target.h"
+#include "graph/graph.h"
+#include "oracle/generator.h"
+#include "oracle/random.h"
+#include "oracle/shrinker.h"
+#include "oracle/trial.h"
+
+namespace dynamo::oracle {
+namespace {
+
+rc::Seq<Trial> Shrink(const Trial& trial) {
+  std::vector<Trial> smaller;
+  for (graph::Graph& graph : SmallerGraphs(trial.graph)) {
+    smaller.push_back({std::move(graph), trial.data_seed, trial.options});
+  }
+  return rc::seq::fromContainer(std::move(smaller));
+}
+
+}  // namespace
+
+std::vector<codegen::Options> HostVariants() {
+  std::vector<codegen::Options> variants;
+  for (codegen::cpu::Isa isa : codegen::cpu::HostIsas()) {
+    for (int threads : {1, 4}) variants.push_back({std::string(Name(isa)), threads});
+  }
+  return variants;
+}
+
+rc::Gen<Trial> ArbitraryTrial(const codegen::Options& options) {
+  return [options](rc::Random source, int size) {
+    // The options enter the seed, so that each variant meets graphs of its own.
+    Random random(source.next() + (options.isa.size() * 100) + options.threads);
+    const int steps = random.Between(1, 2 + (size / 7));
+    absl::StatusOr<graph::Graph> graph = RandomGraph(random.Bits(), steps);
+    if (!graph.ok()) throw rc::GenerationFailure(graph.status().ToString());
+    const std::uint64_t data_seed = random.Below(1000);
+    return rc::shrinkable::shrinkRecur(Trial{*std::move(graph), data_seed, options}, &Shrink);
+  };
+}
+
+std::ostream& operator<<(std::ostream& out, const Trial& trial) { return out << ToString(trial); }
+
+}  // namespace dynamo::oracle

@@ -1,0 +1,24 @@
+// RapidCheck's view of graphs and trials.
+
+#pragma once
+
+#include <rapidcheck.h>
+
+#include <ostream>
+#include <vector>
+
+#include "codegen/compile.h"
+#include "oracle/trial.h"
+
+namespace dynamo::oracle {
+
+// Each instruction set that this machine runs, with one thread and with several.
+std::vector<codegen::Options> HostVariants();
+
+// Trials of RandomGraph(), with more steps at greater sizes, that shrink through SmallerGraphs().
+rc::Gen<Trial> ArbitraryTrial(const codegen::Options& options);
+
+// How RapidCheck prints a counterexample: ready to save and give to run_graph.
+std::ostream& operator<<(std::ostream& out, const Trial& trial);
+
+}  // namespace dynamo::oracle
