@@ -1,9 +1,11 @@
 #include "codegen/cpu/llvm/backend.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -54,6 +56,10 @@ void Initialize() {
   std::call_once(once, [] {
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
+    // Strength reduction takes a third of the compile time, and the builder's addresses gain nothing from it. The
+    // switch is global, but to our own static copy of LLVM.
+    const std::array arguments = {"cdynamo", "-disable-lsr"};
+    LLVMParseCommandLineOptions(arguments.size(), arguments.data(), "");
   });
 }
 

@@ -88,7 +88,7 @@ class FunctionWriter {
       case Opcode::kSplat:
         return Splat(operands[0], type);
       case Opcode::kShuffle:
-        return Shuffle(operands[0], operands[1], instruction.list);
+        return Fenced(Shuffle(operands[0], operands[1], instruction.list), type, TypeOf(instruction.operands[0]));
       case Opcode::kLoad:
       case Opcode::kGather:
         return Load(instruction, operands);
@@ -163,6 +163,13 @@ class FunctionWriter {
     if (lanes.size() > 1) return LLVMBuildShuffleVector(b_, a, b, ConstantVector(DType::kI32, lanes), "");
     const int64_t width = LLVMGetVectorSize(LLVMTypeOf(a));
     return LLVMBuildExtractElement(b_, lanes[0] < width ? a : b, ir_.Int32(lanes[0] % width), "");
+  }
+
+  // LLVM searches chains of shuffles for shorter ones, which takes it milliseconds on a transposition and finds
+  // nothing. A fence, which costs no instruction, ends the search.
+  LLVMValueRef Fenced(LLVMValueRef shuffle, Type type, Type source) {
+    if (type != source || !graph::Contains(graph::kFloats, type.dtype)) return shuffle;
+    return ir_.Intrinsic("llvm.arithmetic.fence", {ir_.TypeOf(type)}, {shuffle});
   }
 
   // What a load or a store touches. `mask` is null for a plain access.
