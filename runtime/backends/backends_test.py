@@ -218,7 +218,7 @@ SEEN: list[Tensor] = []
 def note_and_transpose(x: Tensor, counter: Tensor) -> Tensor:
     SEEN.append(x)
     if counter.add_(1) > 2:
-        raise KeyError("third call")
+        raise KeyError("too many")
     return x.t().contiguous().t()
 
 
@@ -230,15 +230,22 @@ LIBRARY.impl("unfaked", SEEN.append, "CompositeExplicitAutograd")
 
 
 @pytest.mark.parametrize("backend", ["native", "aten"])
-def test_a_custom_op_runs_exactly_once_per_call(backend: Backend) -> None:
+@pytest.mark.parametrize("writes_input", [False, True])
+def test_a_custom_op_runs_exactly_once_per_call(backend: Backend, writes_input: bool) -> None:
     SEEN.clear()
-    x, counter = torch.randn(3, 4), torch.zeros(())
-    compiled = Graph(lambda x, n: torch.ops.backends_test.note(x * 2, n).view(-1) + n, x, counter).compile(backend)
+
+    def function(x: Tensor, count: Tensor) -> Tensor:
+        count = count if writes_input else count.clone()
+        return torch.ops.backends_test.note(x * 2, count).view(-1) + count
+
+    x, count = torch.randn(3, 4), torch.tensor(2.0)
+    compiled = Graph(function, x, count).compile(backend)
     assert not SEEN
-    assert_close(compiled(x, counter), x.view(-1) * 2 + 1)
-    assert_close(compiled(-x, counter), x.view(-1) * -2 + 2)
-    with pytest.raises(KeyError, match="third call"):
-        compiled(x, counter)
+    assert_close(compiled(x, count - 2), x.view(-1) * 2 + 1)
+    assert_close(compiled(-x, count - 1), x.view(-1) * -2 + 2)
+    with pytest.raises(KeyError, match="too many"):
+        compiled(x, count)
+    assert count == (3 if writes_input else 2)
     assert_close(SEEN, [x * 2, x * -2, x * 2])
 
 

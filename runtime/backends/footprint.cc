@@ -10,7 +10,6 @@ namespace dynamo::runtime {
 namespace {
 
 using graph::aten::TensorId;
-using graph::aten::TensorsIn;
 
 // Errs towards yes, which only costs a copy of the written inputs. Integers may be indices or divisors.
 bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const tracer::Operator& op) {
@@ -20,9 +19,7 @@ bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call,
   const bool divides = absl::StrContains(call.name, "div") || absl::StrContains(call.name, "remainder") ||
                        absl::StrContains(call.name, "fmod");
   if (op.is_view || (op.is_pointwise && !divides)) return false;
-  return std::ranges::any_of(call.arguments, [&](const graph::aten::Argument& argument) {
-    return std::ranges::any_of(TensorsIn(argument), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
-  });
+  return std::ranges::any_of(tracer::Operands(call), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
 }
 
 }  // namespace
@@ -49,13 +46,11 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
     const bool autograd_may_object = recording.needs_gradients && call.grad_enabled;
     if (autograd_may_object || MayFail(program, call, *recording.calls[position].op))
       footprint.last_fallible = position;
-    for (const int argument : call.effects.written) {
-      for (const TensorId id : TensorsIn(call.arguments[argument])) {
-        const int input = program.storage(program.tensor(id).storage).input;
-        if (input < 0) continue;
-        footprint.first_write = std::min(footprint.first_write, position);
-        if (std::ranges::count(footprint.written, input) == 0) footprint.written.push_back(input);
-      }
+    for (const TensorId id : tracer::WrittenTensors(call)) {
+      const int input = tracer::InputBehind(program, id);
+      if (input < 0) continue;
+      footprint.first_write = std::min(footprint.first_write, position);
+      if (std::ranges::count(footprint.written, input) == 0) footprint.written.push_back(input);
     }
   }
   return footprint;

@@ -12,23 +12,14 @@ namespace {
 using bridge::Ref;
 using graph::aten::Call;
 using graph::aten::TensorId;
-
-absl::InlinedVector<TensorId, 4> Operands(const Call& call) {
-  absl::InlinedVector<TensorId, 4> operands;
-  for (const graph::aten::Argument& argument : call.arguments) {
-    for (const TensorId id : graph::aten::TensorsIn(argument)) operands.push_back(id);
-  }
-  return operands;
-}
+using tracer::Operands;
 
 // Whether `call` makes `id`, rather than handing back a tensor that it was given.
 bool Makes(const Call& call, TensorId id) { return std::ranges::count(Operands(call), id) == 0; }
 
-bool OwnsStorage(const graph::aten::Program& program, TensorId id) {
-  return program.storage(program.tensor(id).storage).base == id;
-}
+bool OwnsStorage(const graph::aten::Program& program, TensorId id) { return tracer::BaseOf(program, id) == id; }
 
-// Walks back from `targets`, keeping each call for which `keep(call, is_wanted)` holds, and wanting its operands.
+// Walks back from `targets`, keeping each call for which `keep` holds, and wanting its operands.
 std::vector<int> Slice(const tracer::Recording& recording, absl::Span<const TensorId> targets,
                        absl::FunctionRef<bool(int position, const std::vector<bool>& wanted)> keep) {
   std::vector<bool> wanted(recording.program.num_tensors());
@@ -69,7 +60,7 @@ Interpreter::Interpreter(const tracer::Recording& recording, const std::vector<i
   for (size_t i = calls.size(); i-- > 0;) {
     steps_[i].call = calls[i];
     const Call& call = recording.program.calls()[calls[i]];
-    absl::InlinedVector<TensorId, 4> touched = Operands(call);
+    tracer::TensorIds touched = Operands(call);
     touched.insert(touched.end(), call.results.begin(), call.results.end());
     for (const TensorId id : touched) {
       if (!used_later[id.index]) steps_[i].last_uses.push_back(id);

@@ -27,6 +27,7 @@ namespace {
 using bridge::Ref;
 using graph::aten::OutputSource;
 using graph::aten::TensorId;
+using tracer::BaseOf;
 
 // Below this, handing the GIL to a waiting thread and getting it back costs more than it frees.
 constexpr double kSecondsWorthReleasingGil = 20e-6;
@@ -46,10 +47,6 @@ std::vector<TensorId> ViewOutputs(const tracer::Recording& recording, const grap
     }
   }
   return views;
-}
-
-TensorId BaseOf(const graph::aten::Program& program, TensorId id) {
-  return program.storage(program.tensor(id).storage).base;
 }
 
 // Views are rebuilt by making the recorded view calls again, so that autograd sees them as it does in eager. Those
@@ -187,6 +184,10 @@ class NativeGraph final : public CompiledGraph {
 absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGraph>& aten) {
   const tracer::Recording& recording = aten->recording();
   if (recording.needs_gradients) return absl::UnimplementedError("the graph needs gradients");
+  // A plan holds its writes back, and would lose them if the custom op raised.
+  if (aten->footprint().first_external != Footprint::kNever && !aten->footprint().written.empty()) {
+    return absl::UnimplementedError("the graph both calls a custom op and writes to its inputs");
+  }
   absl::StatusOr<graph::aten::Lowered> lowered =
       graph::aten::Lower(recording.program, recording.outputs, recording.default_dtype);
   if (!lowered.ok()) return lowered.status();

@@ -6,6 +6,8 @@ cc_library(
     srcs = [
         "arguments.cc",
         "arguments.h",
+        "call_checks.cc",
+        "call_checks.h",
         "dispatch_scope.cc",
         "dispatch_scope.h",
         "op_log.cc",

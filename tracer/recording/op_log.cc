@@ -11,6 +11,7 @@
 #include "bridge/torch/torch.h"
 #include "graph/aten/op_table.h"
 #include "tracer/recording/arguments.h"
+#include "tracer/recording/call_checks.h"
 #include "tracer/recording/probe.h"
 #include "tracer/recording/stand_in.h"
 
@@ -58,61 +59,15 @@ Ref FillStructure(PyObject* structure, ResultPath& path, absl::FunctionRef<Ref(c
   return tuple && PyList_Check(structure) ? Ref::Steal(PySequence_List(tuple.get())) : tuple;
 }
 
-// PyTorch's tags speak for an op as a whole, but some are static given the right arguments.
-bool DependsOnData(const Program& program, const graph::aten::Call& call, const Operator& op) {
-  if (!op.depends_on_data) return false;
-  if (op.name == "index.Tensor" || op.name == "index.Tensor_out") {
-    return std::ranges::any_of(TensorsIn(call.arguments[1]), [&](TensorId id) {
-      return program.tensor(id).dtype == graph::DType::kBool || program.tensor(id).dtype == graph::DType::kU8;
-    });
-  }
-  if (op.name == "repeat_interleave.Tensor" || op.name == "one_hot") {
-    const auto* size = std::get_if<graph::Scalar>(&call.arguments[1]);
-    return size == nullptr || size->AsInt() < 0;
-  }
-  return true;
-}
-
-// Eager resizes an `out=` tensor that has no elements, which rows do not model.
-bool HasEmptyOut(const Program& program, const graph::aten::Call& call, const Operator& op) {
-  for (size_t i = 0; i < op.parameters.size(); ++i) {
-    if (!op.parameters[i].written || !op.parameters[i].keyword_only) continue;
-    const auto is_empty = [&](TensorId id) { return program.tensor(id).layout.elements() == 0; };
-    if (std::ranges::any_of(TensorsIn(call.arguments[i]), is_empty)) return true;
-  }
-  return false;
-}
-
-// A backend rebuilds a view by making its call again, given nothing but the viewed tensor.
-bool IsRepeatableIfView(const graph::aten::Call& call, const std::vector<graph::aten::Result>& results) {
-  using Kind = graph::aten::Result::Kind;
-  const auto views = std::ranges::count_if(results, [](const graph::aten::Result& result) {
-    return result.kind == Kind::kView || result.kind == Kind::kRestrided;
-  });
-  size_t operands = 0;
-  for (const Argument& argument : call.arguments) operands += TensorsIn(argument).size();
-  return views == 0 || (views == std::ssize(results) && operands == 1 && call.effects.written.empty() &&
-                        !call.effects.random && !call.effects.external);
-}
-
-// The end, in bytes, of the part of its storage that a tensor covers.
-int64_t EndInBytes(graph::DType dtype, const Layout& layout) {
-  const graph::Size extent = graph::StorageExtent(layout.sizes, layout.strides);
-  return extent == 0 ? 0 : (layout.offset + extent).constant() * graph::ByteSize(dtype);
-}
-
-// Whether a tensor that `call` writes shares its storage with a different tensor that it is given.
-bool WritesAnAlias(const Program& program, const graph::aten::Call& call) {
-  for (const int position : call.effects.written) {
-    for (const TensorId written : TensorsIn(call.arguments[position])) {
-      for (const Argument& argument : call.arguments) {
-        for (const TensorId other : TensorsIn(argument)) {
-          if (other != written && program.tensor(other).storage == program.tensor(written).storage) return true;
-        }
-      }
-    }
-  }
-  return false;
+// Graphs run with autocast off. In eager, an op with no autocast rule leaves it on for the ops that it calls.
+bool AutocastReachesInside(const Program& program, const graph::aten::Call& call, const PythonCall& python,
+                           const Probed& without_autocast) {
+  if (python.op->HasKernelFor("AutocastCPU")) return false;
+  bridge::SetAutocastEnabled(true);
+  const absl::StatusOr<Probed> probed = Probe(program, call, python);
+  bridge::SetAutocastEnabled(false);
+  const auto dtype = &graph::aten::Result::dtype;
+  return !probed.ok() || !std::ranges::equal(probed->results, without_autocast.results, {}, dtype, dtype);
 }
 
 }  // namespace
@@ -133,6 +88,18 @@ void OpLog::SetLocation(std::string_view file, int line) {
   locations.back().line = line;
 }
 
+bool OpLog::WrittenSince(size_t first_call, PyObject* stand_in) const {
+  const Program& program = recording_.program;
+  const auto found = ids_.find(stand_in);
+  if (found == ids_.end()) return false;
+  for (const graph::aten::Call& call : program.calls().subspan(first_call)) {
+    for (const TensorId id : WrittenTensors(call)) {
+      if (program.tensor(id).storage == program.tensor(found->second).storage) return true;
+    }
+  }
+  return false;
+}
+
 void OpLog::MarkUnversioned(PyObject* stand_in) { entries_[ids_.at(stand_in).index].unversioned = true; }
 
 absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
@@ -141,8 +108,7 @@ absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
   const graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
                                      .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
                                                 .strides = {facts->strides().begin(), facts->strides().end()}}};
-  // Being a leaf is not guarded. It only decides whether a write is allowed, and autograd checks that again on each
-  // run.
+  // Being a leaf is not guarded. It only decides whether a write is allowed, which autograd checks on each run.
   Gradient gradient = Gradient::kNone;
   if (facts->requires_grad()) {
     gradient = bridge::IsTrue(bridge::GetAttr(tensor, "is_leaf")) ? Gradient::kLeaf : Gradient::kWithHistory;
@@ -190,10 +156,6 @@ absl::Status OpLog::Bind(TensorId id, Ref stand_in, bool unversioned) {
   return absl::OkStatus();
 }
 
-int OpLog::InputBehind(TensorId id) const {
-  return recording_.program.storage(recording_.program.tensor(id).storage).input;
-}
-
 absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* kwargs) {
   if (op.name == "lift_fresh") {
     PyObject* tensor = PyTuple_GET_ITEM(args, 0);
@@ -202,8 +164,8 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   absl::StatusOr<Pending> pending = ReadCall(op, args, kwargs);
   if (!pending.ok()) return pending.status();
   absl::Status status = Infer(*pending);
-  if (status.ok()) status = CheckWrites(*pending);
-  if (status.ok()) status = CheckViews(*pending);
+  if (status.ok()) status = CheckWrites(pending->call);
+  if (status.ok()) status = CheckViews(recording_.program, pending->call, pending->results);
   if (!status.ok()) return status;
   // Composite ops ask this of their arguments, and only sizes decide it.
   if (op.name == "is_same_size") return pending->structure;
@@ -267,13 +229,19 @@ absl::Status OpLog::InferByProbing(Pending& pending) {
   effects.random = op.is_random;
   effects.external = op.is_custom;
   // The probe gives each argument its own memory, so it misses eager's complaints about overlap.
-  if (WritesAnAlias(recording_.program, pending.call))
+  if (WritesAnAlias(recording_.program, pending.call)) {
     return absl::UnimplementedError("it writes memory that it reads");
+  }
 
   absl::StatusOr<Probed> probed = Probe(recording_.program, pending.call, pending.python);
   if (!probed.ok()) return probed.status();
+  if (autocast_ && AutocastReachesInside(recording_.program, pending.call, pending.python, *probed)) {
+    return absl::UnimplementedError("autocast changes what it does inside");
+  }
   const bool only_restrides = op.changes_metadata && !op.name.starts_with("resize_");
   if (!probed->resized.empty() && !only_restrides) {
+    // Nothing at run time would notice if the guess about the new strides were wrong.
+    if (probed->is_guess) return absl::UnimplementedError("it resizes a tensor");
     for (const auto& [id, layout] : probed->resized) {
       if (absl::Status status = Reallocate(pending, id, layout); !status.ok()) return status;
     }
@@ -296,7 +264,7 @@ absl::Status OpLog::Reallocate(Pending& pending, TensorId id, const Layout& layo
     is_shared |= program.tensor({i}).storage == old.storage && other != entries_[id.index].stand_in.get() &&
                  Py_REFCNT(other) > 1;
   }
-  if (old.layout.elements() != 0 || InputBehind(id) >= 0 || is_shared || layout.offset != 0 ||
+  if (old.layout.elements() != 0 || InputBehind(program, id) >= 0 || is_shared || layout.offset != 0 ||
       (layout.elements() == 0 && layout.sizes == old.layout.sizes)) {
     return absl::UnimplementedError("it resizes a tensor");
   }
@@ -318,37 +286,12 @@ absl::Status OpLog::Reallocate(Pending& pending, TensorId id, const Layout& layo
   return Bind(new_id, std::move(stand_in), /*unversioned=*/false);
 }
 
-absl::Status OpLog::CheckWrites(const Pending& pending) const {
-  for (const int position : pending.call.effects.written) {
-    for (const TensorId id : TensorsIn(pending.call.arguments[position])) {
-      if (entries_[id.index].unversioned) return absl::UnimplementedError("it writes through Tensor.data");
-      const int input = InputBehind(id);
-      if (input >= 0 && recording_.inputs[input].is_inference && !inference_) {
-        return absl::InvalidArgumentError("an inference tensor cannot be written outside inference mode");
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status OpLog::CheckViews(const Pending& pending) const {
-  const Program& program = recording_.program;
-  const graph::aten::Call& call = pending.call;
-  if (call.name.starts_with("as_strided") && InputBehind(std::get<TensorId>(call.arguments[0])) >= 0) {
-    const bool is_view = call.name == "as_strided" || call.name == "as_strided_";
-    if (!is_view || !std::holds_alternative<std::monostate>(call.arguments[3])) {
-      return absl::UnimplementedError("it depends on where an input lies in its storage");
-    }
-  }
-  for (const Result& result : pending.results) {
-    if (result.kind != Result::Kind::kView && result.kind != Result::Kind::kRestrided) continue;
-    const TensorId source = std::get<TensorId>(call.arguments[result.argument]);
-    const TensorId base = program.storage(program.tensor(source).storage).base;
-    if (result.kind == Result::Kind::kRestrided && source == base && InputBehind(source) >= 0) {
-      return absl::UnimplementedError("it changes the shape or strides of an input in place");
-    }
-    if (EndInBytes(result.dtype, result.layout) > EndInBytes(program.tensor(base).dtype, program.tensor(base).layout)) {
-      return absl::UnimplementedError("it views memory beyond the tensor that it is given");
+absl::Status OpLog::CheckWrites(const graph::aten::Call& call) const {
+  for (const TensorId id : WrittenTensors(call)) {
+    if (entries_[id.index].unversioned) return absl::UnimplementedError("it writes through Tensor.data");
+    const int input = InputBehind(recording_.program, id);
+    if (input >= 0 && recording_.inputs[input].is_inference && !inference_) {
+      return absl::InvalidArgumentError("an inference tensor cannot be written outside inference mode");
     }
   }
   return absl::OkStatus();
@@ -366,8 +309,8 @@ absl::StatusOr<Ref> OpLog::Append(Pending pending) {
     const bool restrided = result.kind == Result::Kind::kRestrided;
     if (restrided && !Restride(source.stand_in.get(), result.layout)) return PythonFailure();
     Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]));
-    if (absl::Status status = Bind(call.results[i], std::move(stand_in), source.unversioned); !status.ok())
-      return status;
+    absl::Status status = Bind(call.results[i], std::move(stand_in), source.unversioned);
+    if (!status.ok()) return status;
   }
   ResultPath path;
   Ref returned = FillStructure(pending.structure.get(), path, [&](const ResultPath& at) {
@@ -389,13 +332,8 @@ bool OpLog::NeedsGradients() const {
       std::ranges::any_of(recording_.outputs, [&](TensorId id) { return requires_grad(id) && !is_input(id); });
   for (const graph::aten::Call& call : program.calls()) {
     if (!call.grad_enabled) continue;
-    for (const Argument& argument : call.arguments) {
-      differentiates = differentiates || std::ranges::any_of(TensorsIn(argument), requires_grad);
-    }
-    for (const int position : call.effects.written) {
-      for (const TensorId id : TensorsIn(call.arguments[position]))
-        escapes |= InputBehind(id) >= 0 && requires_grad(id);
-    }
+    differentiates = differentiates || std::ranges::any_of(Operands(call), requires_grad);
+    for (const TensorId id : WrittenTensors(call)) escapes |= InputBehind(program, id) >= 0 && requires_grad(id);
   }
   // Autograd also shows itself by refusing to save an inference tensor.
   return differentiates && (escapes || std::ranges::any_of(recording_.inputs, &ProgramInput::is_inference));

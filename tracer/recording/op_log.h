@@ -25,12 +25,16 @@ class OpLog {
 
   absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor);
   void SetLocation(std::string_view file, int line);
+  // Whether the caller of the ops that follow is under autocast, which a dispatch handler cannot see.
+  void SetAutocast(bool enabled) { autocast_ = enabled; }
 
   // Records an op that reached the dispatch handler, and returns its result. A real tensor among the arguments is one
   // that PyTorch has just made from Python data, and becomes a constant.
   absl::StatusOr<bridge::Ref> Record(const Operator& op, PyObject* args, PyObject* kwargs);
 
   bool Owns(PyObject* stand_in) const { return ids_.contains(stand_in); }
+  // Whether a call from position `first_call` on writes the storage of `stand_in`.
+  bool WrittenSince(size_t first_call, PyObject* stand_in) const;
   // Notes that `stand_in` came from `Tensor.data`, so that writes to it and its views would escape version counting.
   void MarkUnversioned(PyObject* stand_in);
 
@@ -62,15 +66,13 @@ class OpLog {
   absl::Status Infer(Pending& pending);
   absl::Status InferByProbing(Pending& pending);
   absl::Status Reallocate(Pending& pending, TensorId id, const graph::aten::Layout& layout);
-  absl::Status CheckWrites(const Pending& pending) const;
-  absl::Status CheckViews(const Pending& pending) const;
+  absl::Status CheckWrites(const graph::aten::Call& call) const;
   absl::StatusOr<bridge::Ref> Append(Pending pending);
 
-  // The number of the program input whose storage `id` lies in, or -1.
-  int InputBehind(TensorId id) const;
   bool NeedsGradients() const;
 
   bool inference_;
+  bool autocast_ = false;
   Recording recording_;
   std::vector<Entry> entries_;  // By TensorId.
   absl::flat_hash_map<PyObject*, TensorId> ids_;

@@ -71,7 +71,7 @@ class Trial {
   }
 
   absl::StatusOr<Probed> Describe(Ref returned) {
-    Probed probed;
+    Probed probed{.is_guess = on_meta_};
     absl::Status status;
     AnyTensor(returned.get(), [&](PyObject* tensor) {
       absl::StatusOr<Result> result = DescribeResult(tensor);

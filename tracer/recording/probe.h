@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,6 +11,7 @@
 namespace dynamo::tracer {
 
 struct Probed {
+  bool is_guess = false;                     // A meta kernel answered.
   bridge::Ref returned;                      // What the op returned. Only its structure means anything.
   std::vector<graph::aten::Result> results;  // One per tensor in `returned`, depth first.
   // The written arguments whose layout the op changed, as it does to an `out=` tensor of the wrong size.

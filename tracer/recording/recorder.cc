@@ -80,6 +80,8 @@ class Recorder::Impl {
     if (status.ok() && kind_ == CallKind::kWhole) status = CheckCanSkipKernels(modes, args, kwargs);
     if (!status.ok()) return status;
 
+    const size_t first_call = log_.call_count();
+    log_.SetAutocast(modes.autocast());
     const QuietScope quiet(modes.inference());
     Ref result = handler_.Intercept([&] { return Invoke(kind_, callable, args, kwargs); });
     const std::string exception = result ? "" : bridge::TakeExceptionText();
@@ -89,6 +91,11 @@ class Recorder::Impl {
     if (quiet.warning()) return absl::UnimplementedError(absl::StrCat("it warns: ", *quiet.warning()));
     if (AnyTensor(result.get(), [&](PyObject* tensor) { return !log_.Owns(tensor); })) {
       return absl::UnimplementedError("it makes a tensor outside the dispatcher");
+    }
+    // On tensors like ours, a few composite ops leave `out` unwritten.
+    PyObject* out = kwargs != nullptr ? PyDict_GetItemString(kwargs, "out") : nullptr;
+    if (out != nullptr && AnyTensor(out, [&](PyObject* tensor) { return !log_.WrittenSince(first_call, tensor); })) {
+      return absl::UnimplementedError("it does not write to `out`");
     }
     if (kind_ == CallKind::kDataGetter) log_.MarkUnversioned(result.get());
     return result;

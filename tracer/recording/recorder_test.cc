@@ -127,6 +127,31 @@ TEST_F(RecorderTest, KeepsTheRangeCheckOfOneHot) {
   EXPECT_THAT(Names(Finish()), ElementsAre("one_hot"));
 }
 
+TEST_F(RecorderTest, RefusesOpsThatDifferOnStandIns) {
+  Call("torch.empty", "0", "dtype=torch.long");
+  EXPECT_THAT(Call("torch.linalg.matrix_rank", "x", "out=y").reason, HasSubstr("out"));
+  Restart();
+  const bridge::ModeRestorer restorer;
+  bridge::SetAutocastEnabled(true);
+  EXPECT_THAT(Call("torch.linalg.pinv", "x").reason, HasSubstr("autocast"));
+}
+
+TEST_F(RecorderTest, RunsNoKernelOfACustomOpButItsFake) {
+  Exec(R"(
+ran = []
+library = torch.library.Library("recorder_test", "DEF")
+library.define("twice(Tensor x) -> Tensor")
+library.impl("twice", ran.append, "CPU")
+library.impl("twice", ran.append, "Autograd")
+library.impl("twice", lambda x: x.new_empty(2, *x.shape), "Meta")
+)");
+  EXPECT_EQ(Call("torch.ops.recorder_test.twice", "x").kind, Kind::kReturned);
+  EXPECT_TRUE(Holds("y.shape == (2, 2, 3) and not ran"));
+  EXPECT_TRUE(Finish().program.calls()[0].effects.external);
+  Restart();
+  EXPECT_THAT(Call("torch.ops.recorder_test.twice.default", "w").reason, HasSubstr("gradients"));
+}
+
 TEST_F(RecorderTest, RefusesMasksAndItems) {
   Call("T.__gt__", "x, 0");
   EXPECT_EQ(Call("T.__getitem__", "x, y").kind, Kind::kUncapturable);

@@ -52,6 +52,30 @@ PyObject* ResultAt(PyObject* returned, const ResultPath& path) {
   return bridge::IsTensor(returned) ? returned : nullptr;
 }
 
+TensorIds Operands(const graph::aten::Call& call) {
+  TensorIds operands;
+  for (const graph::aten::Argument& argument : call.arguments) {
+    for (const TensorId id : graph::aten::TensorsIn(argument)) operands.push_back(id);
+  }
+  return operands;
+}
+
+TensorIds WrittenTensors(const graph::aten::Call& call) {
+  TensorIds written;
+  for (const int position : call.effects.written) {
+    for (const TensorId id : graph::aten::TensorsIn(call.arguments[position])) written.push_back(id);
+  }
+  return written;
+}
+
+TensorId BaseOf(const graph::aten::Program& program, TensorId id) {
+  return program.storage(program.tensor(id).storage).base;
+}
+
+int InputBehind(const graph::aten::Program& program, TensorId id) {
+  return program.storage(program.tensor(id).storage).input;
+}
+
 absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes) {
   absl::InlinedVector<int64_t, 6> numbers;
   for (const graph::Size size : sizes) numbers.push_back(size.constant());

@@ -70,6 +70,16 @@ PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& 
 // The tensor at `path` in what an op returned, borrowed. Null if there is none; sets no Python error.
 PyObject* ResultAt(PyObject* returned, const ResultPath& path);
 
+using TensorIds = absl::InlinedVector<graph::aten::TensorId, 4>;
+
+// All the tensors that `call` is given, and those among them whose elements it changes.
+TensorIds Operands(const graph::aten::Call& call);
+TensorIds WrittenTensors(const graph::aten::Call& call);
+
+// The tensor that brought the storage of `id` into being, and its number if it is an input, or else -1.
+graph::aten::TensorId BaseOf(const graph::aten::Program& program, graph::aten::TensorId id);
+int InputBehind(const graph::aten::Program& program, graph::aten::TensorId id);
+
 // Sizes or strides as plain numbers. Recorded ones are all constants.
 absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes);
 

@@ -1,0 +1,89 @@
+#include "tracer/recording/call_checks.h"
+
+#include <algorithm>
+#include <variant>
+
+#include "tracer/recording/recording.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using graph::aten::Call;
+using graph::aten::Program;
+using graph::aten::Result;
+using graph::aten::TensorId;
+using graph::aten::TensorsIn;
+
+bool IsView(const Result& result) {
+  return result.kind == Result::Kind::kView || result.kind == Result::Kind::kRestrided;
+}
+
+// The end of the part of its storage that a tensor covers.
+int64_t EndInBytes(graph::DType dtype, const graph::aten::Layout& layout) {
+  const graph::Size extent = graph::StorageExtent(layout.sizes, layout.strides);
+  return extent == 0 ? 0 : (layout.offset + extent).constant() * graph::ByteSize(dtype);
+}
+
+}  // namespace
+
+// PyTorch's tags speak for an op as a whole, but some ops are static given the right arguments.
+bool DependsOnData(const Program& program, const Call& call, const Operator& op) {
+  if (!op.depends_on_data) return false;
+  if (op.name == "index.Tensor" || op.name == "index.Tensor_out") {
+    return std::ranges::any_of(TensorsIn(call.arguments[1]), [&](TensorId id) {
+      return program.tensor(id).dtype == graph::DType::kBool || program.tensor(id).dtype == graph::DType::kU8;
+    });
+  }
+  if (op.name == "repeat_interleave.Tensor" || op.name == "one_hot") {
+    const auto* size = std::get_if<graph::Scalar>(&call.arguments[1]);
+    return size == nullptr || size->AsInt() < 0;
+  }
+  return true;
+}
+
+bool HasEmptyOut(const Program& program, const Call& call, const Operator& op) {
+  for (size_t i = 0; i < op.parameters.size(); ++i) {
+    if (!op.parameters[i].written || !op.parameters[i].keyword_only) continue;
+    const auto is_empty = [&](TensorId id) { return program.tensor(id).layout.elements() == 0; };
+    if (std::ranges::any_of(TensorsIn(call.arguments[i]), is_empty)) return true;
+  }
+  return false;
+}
+
+bool WritesAnAlias(const Program& program, const Call& call) {
+  const TensorIds operands = Operands(call);
+  return std::ranges::any_of(WrittenTensors(call), [&](TensorId written) {
+    return std::ranges::any_of(operands, [&](TensorId other) {
+      return other != written && program.tensor(other).storage == program.tensor(written).storage;
+    });
+  });
+}
+
+bool IsRepeatableIfView(const Call& call, absl::Span<const Result> results) {
+  return std::ranges::none_of(results, IsView) ||
+         (std::ranges::all_of(results, IsView) && Operands(call).size() == 1 && call.effects.written.empty() &&
+          !call.effects.random && !call.effects.external);
+}
+
+absl::Status CheckViews(const Program& program, const Call& call, absl::Span<const Result> results) {
+  if (call.name.starts_with("as_strided") && InputBehind(program, std::get<TensorId>(call.arguments[0])) >= 0) {
+    const bool is_view = call.name == "as_strided" || call.name == "as_strided_";
+    if (!is_view || !std::holds_alternative<std::monostate>(call.arguments[3])) {
+      return absl::UnimplementedError("it depends on where an input lies in its storage");
+    }
+  }
+  for (const Result& result : results) {
+    if (!IsView(result)) continue;
+    const TensorId source = std::get<TensorId>(call.arguments[result.argument]);
+    const TensorId base = BaseOf(program, source);
+    if (result.kind == Result::Kind::kRestrided && source == base && InputBehind(program, source) >= 0) {
+      return absl::UnimplementedError("it changes the shape or strides of an input in place");
+    }
+    if (EndInBytes(result.dtype, result.layout) > EndInBytes(program.tensor(base).dtype, program.tensor(base).layout)) {
+      return absl::UnimplementedError("it views memory beyond the tensor that it is given");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace dynamo::tracer
