@@ -103,6 +103,29 @@ TEST_F(LowerTest, UnusedOpsVanishButKeepTheirChecks) {
   EXPECT_EQ(Count<op::Check>(lowered), 2);
 }
 
+TEST_F(LowerTest, IndexingByARangeIsAView) {
+  const TensorId range = Record("arange", {Int(3), kNone, kNone, kNone, kNone});
+  const Lowered lowered = LowerTo({Record("index_select", {Input({4, 2}), Int(0), range})});
+  EXPECT_EQ(Count<op::Gather>(lowered), 0);
+  EXPECT_EQ(Count<op::Check>(lowered), 0);
+}
+
+TEST_F(LowerTest, ManyWritesToAnInputBecomeOneWriteBack) {
+  const TensorId x = Input({200, 2});
+  for (int row = 0; row < 100; ++row) Record("zero_", {Select(x, 0, row)});
+  EXPECT_THAT(LowerTo({}).graph.write_backs(), SizeIs(1));
+}
+
+TEST_F(LowerTest, AttentionSharesRepeatedHeads) {
+  const TensorId expanded = Record("expand", {Input({1, 2, 1, 5, 8}), Sizes{1, 2, 3, 5, 8}});
+  const TensorId copy = Record("clone", {expanded, MemoryFormat::kContiguous});
+  const TensorId key = Record("view", {copy, Sizes{1, 6, 5, 8}});
+  const Lowered lowered =
+      LowerTo({Record("_scaled_dot_product_flash_attention_for_cpu", {Input({1, 6, 5, 8}), key, key, Real(0)})});
+  const Node& attention = lowered.graph.producer(lowered.graph.outputs()[0].value);
+  EXPECT_THAT(lowered.graph.sizes(attention.operands.at(1)), ElementsAre(1, 2, 5, 8));
+}
+
 TEST_F(LowerTest, RandomOpsRunInOrderEvenIfUnused) {
   Record("rand", {Sizes{3}, kNone, kNone, kNone, kNone});
   const TensorId x = Input({3});

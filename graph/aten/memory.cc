@@ -1,12 +1,19 @@
 #include "graph/aten/memory.h"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "graph/aten/layout.h"
 #include "graph/aten/rejection.h"
 #include "graph/aten/shape.h"
 
 namespace dynamo::graph::aten {
+namespace {
+
+// Every read and write searches the regions written so far. This bounds their number, which keeps lowering linear.
+constexpr std::size_t kMostRegions = 64;
+
+}  // namespace
 
 Memory::Memory(const Program& program, Builder& builder)
     : program_(program), builder_(builder), storages_(program.num_storages()) {
@@ -73,9 +80,14 @@ void Memory::Write(const Tensor& tensor, Expr value) {
   }
   std::erase_if(contents.patches, [&](const Patch& patch) { return is_same(patch.region); });
   contents.patches.push_back({layout, value.id()});
-  if (program_.storage(tensor.storage).input < 0) return;
-  const bool all_written = !contents.written.empty() && contents.written.front() == contents.frame;
-  if (!all_written && std::ranges::none_of(contents.written, is_same)) contents.written.push_back(layout);
+  if (contents.patches.size() > kMostRegions) ApplyPatches(contents);
+
+  const Storage& storage = program_.storage(tensor.storage);
+  std::vector<Layout>& written = contents.written;
+  if (storage.input < 0 || (!written.empty() && written.front() == contents.frame)) return;
+  if (std::ranges::none_of(written, is_same)) written.push_back(layout);
+  // The gaps of an input may belong to another tensor, so only a dense one can be written back whole.
+  if (written.size() > kMostRegions && IsDense(program_.tensor(storage.base).layout)) written = {contents.frame};
 }
 
 void Memory::WriteBackInputs() {

@@ -23,6 +23,11 @@ Expr Gelu(const In& x) {
 
 Expr Relu6OfShifted(Expr a) { return AtMost(AtLeast(a + 3, 0), 6); }
 
+void CheckPrelu(const Args& args, DType /*common*/) {
+  args.RequireSameType({1});
+  Require(ExpandsTo(args.sizes(1), args.sizes(0)), "the slopes do not broadcast to the tensor");
+}
+
 Expr Elu(Expr a, double alpha, double scale, double input_scale) {
   const Expr negative = Apply(ScalarOp::kExpm1, Scaled(a, Scalar::FromDouble(input_scale))) * (alpha * scale);
   return Where(a > 0, Scaled(a, Scalar::FromDouble(scale)), negative);
@@ -70,8 +75,8 @@ constexpr PointwiseRow kRows[] = {
      CheckHardtanh, FollowSelf},
     {"leaky_relu", 1, kCommon, kAnyFloat, [](const In& x) { return Where(x.a > 0, x.a, x.a * x.site.Number(1)); },
      ParametersFit},
-    {"_prelu_kernel", 2, kCommon, kAnyFloat, [](const In& x) { return Where(x.a > 0, x.a, x.a * x.b); },
-     [](const Args& args, DType) { args.RequireSameType({1}); }},
+    {"_prelu_kernel", 2, kCommon, kAnyFloat, [](const In& x) { return Where(x.a > 0, x.a, x.a * x.b); }, CheckPrelu,
+     FollowSelf},
     {"elu", 1, kCommon, kAnyFloat,
      [](const In& x) { return Elu(x.a, x.site.Float(1), x.site.Float(2), x.site.Float(3)); }, ParametersFit},
     {"celu", 1, kCommon, kAnyFloat, [](const In& x) { return Elu(x.a, x.site.Float(1), 1, 1 / x.site.Float(1)); },

@@ -134,6 +134,12 @@ Expr Spaced(const Site& site, DType dtype) {
                end - step * (count - 1 - position).To(dtype));
 }
 
+Results LogspaceRule(const Args& args) {
+  Results results = SpacedRule<4>(args);
+  if (args.Int(2) == 1) RequireFits(Scalar::FromDouble(std::pow(args.Float(3), args.Float(0))), results.front().dtype);
+  return results;
+}
+
 template <int kOptions>
 Results EyeRule(const Args& args) {
   return {Contiguous(args.OptionsTypeOr(kOptions, args.default_dtype()), {args.Int(0), args.Int(kOptions - 1)})};
@@ -158,7 +164,7 @@ constexpr OpRow kRows[] = {
     {"scalar_tensor", ScalarTensor, From<0>},
     {"arange arange.start arange.start_step", ArangeRule, Arange},
     {"linspace", SpacedRule<3>, [](const Site& site) { return Values{Spaced(site, site.result_dtype())}; }},
-    {"logspace", SpacedRule<4>,
+    {"logspace", LogspaceRule,
      [](const Site& site) { return Values{Apply(ScalarOp::kPow, site.Float(3), Spaced(site, DType::kF64))}; }},
     {"eye", EyeRule<1>, Eye},
     {"eye.m", EyeRule<2>, Eye},

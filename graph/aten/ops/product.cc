@@ -60,7 +60,9 @@ Results Accumulated(const Args& args, SizeSpan sizes) {
 
 template <Ranks kRanks>
 Results AddProductRule(const Args& args) {
-  return Accumulated(args, ProductSizes(args, 1, kRanks));
+  const Sizes sizes = ProductSizes(args, 1, kRanks);
+  Require(kRanks.right > 1 || sizes[0] > 0 || args.sizes(0) == sizes, "eager gives an empty addmv the addend's sizes");
+  return Accumulated(args, sizes);
 }
 
 // A beta of zero hides even a NaN in the addend.
@@ -208,12 +210,30 @@ Expr AttentionLogSumExp(const Site& site, double scale) {
   return Where(Eq(total, -kInfinity), 0, total);
 }
 
+// Whether each run of `run` heads of `x` is one head repeated.
+bool RepeatsHeads(Expr x, Size run) {
+  const auto* view = x.builder().graph().producer(x.id()).As<op::Reindex>();
+  if (view == nullptr || Mod(x.size(1), run) != 0) return false;
+  Sizes first_of_run = Coordinates(x.sizes());
+  first_of_run[1] = FloorDiv(first_of_run[1], run) * run;
+  return SubstituteCoordinates(view->coordinates, first_of_run) == view->coordinates;
+}
+
 Values Attention(const Site& site) {
   const double scale = site.Has(6) ? site.Float(6) : 1 / std::sqrt(static_cast<double>(site.sizes(0)[3].constant()));
   std::optional<ValueId> mask;
   if (site.Has(kMask)) mask = site.Wide(kMask).Expand(ScoreSizes(site)).id();
-  const ValueId output =
-      site.builder().Attention(site.Wide(0).id(), site.Wide(1).id(), site.Wide(2).id(), mask, {scale, site.Flag(4)});
+  // Models with grouped queries often repeat keys and values themselves. The primitive can share them without a copy.
+  const Size heads = site.sizes(1)[1];
+  Size run = heads;
+  while (run > 1 && !(RepeatsHeads(site.Read(1), run) && RepeatsHeads(site.Read(2), run))) run -= 1;
+  Builder& builder = site.builder();
+  const auto shared = [&](int i) {
+    return site.Wrap(builder.Slice(site.Read(i).id(), 1, 0, FloorDiv(heads, run), run)).Wide().id();
+  };
+  const ValueId query = site.Wide(0).id();
+  const ValueId key = shared(1);
+  const ValueId output = builder.Attention(query, key, shared(2), mask, {scale, site.Flag(4)});
   return {site.Wrap(output), AttentionLogSumExp(site, scale)};
 }
 

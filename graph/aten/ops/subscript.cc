@@ -1,14 +1,26 @@
 #include "graph/aten/ops/subscript.h"
 
+#include <optional>
+
 namespace dynamo::graph::aten {
 namespace {
 
 bool IsIndexType(DType dtype) { return dtype == DType::kI64 || dtype == DType::kI32; }
 
+// An index that `arange` or `full` made, as an expression of its coordinates, if that stays from 0 to `size - 1`.
+std::optional<Size> KnownIndex(Expr index, Size size) {
+  const Node& producer = index.builder().graph().producer(index.id());
+  std::optional<Size> known;
+  if (const auto* iota = producer.As<op::Iota>()) known = iota->expression;
+  if (const auto* constant = producer.As<op::Constant>()) known = constant->value.AsInt();
+  return known && ProvablyLessEqual(0, *known) && ProvablyLess(*known, size) ? known : std::nullopt;
+}
+
 }  // namespace
 
 Expr CheckedIndex(Expr index, Size size, Negatives negatives) {
   index = index.To(DType::kI64);
+  if (KnownIndex(index, size)) return index;
   const bool wraps = negatives == Negatives::kCountFromEnd;
   Check((index >= (wraps ? -size : Size(0))) & (index < size));
   return wraps ? Where(index < 0, index + size, index) : index;
@@ -103,8 +115,20 @@ Expr FillValue(const Site& site, int i) {
 }
 
 Expr Gather(Expr source, const Subscript& at) {
-  const ValueId values = source.Reshape(AtLeast1d(source.sizes())).id();
-  return source.Sibling(source.builder().Gather(values, at.coordinates, at.indexed_dims, at.indices));
+  source = source.Reshape(AtLeast1d(source.sizes()));
+  // Known indices become coordinates, which make a view of the source.
+  Subscript rest{at.sizes, at.coordinates, {}, {}};
+  for (int k = 0; k < std::ssize(at.indices); ++k) {
+    const int dim = at.indexed_dims[k];
+    if (const std::optional<Size> known = KnownIndex(source.Sibling(at.indices[k]), source.size(dim))) {
+      rest.coordinates[dim] = *known;
+    } else {
+      rest.indexed_dims.push_back(dim);
+      rest.indices.push_back(at.indices[k]);
+    }
+  }
+  if (rest.indices.empty()) return source.Reindex(rest.sizes, rest.coordinates);
+  return source.Sibling(source.builder().Gather(source.id(), rest.coordinates, rest.indexed_dims, rest.indices));
 }
 
 Expr Scatter(Expr base, const Subscript& at, Expr updates, bool accumulate) {
