@@ -2,7 +2,9 @@
 
 #include <rapidcheck.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <utility>
@@ -19,6 +21,9 @@
 
 namespace dynamo::oracle {
 namespace {
+
+// Steps times elements: about a second of the interpreter's time.
+constexpr int kMaxWork = 800'000;
 
 rc::Seq<Trial> Shrink(const Trial& trial) {
   std::vector<Trial> smaller;
@@ -38,12 +43,14 @@ std::vector<codegen::Options> HostVariants() {
   return variants;
 }
 
-rc::Gen<Trial> ArbitraryTrial(const codegen::Options& options) {
-  return [options](rc::Random source, int size) {
+rc::Gen<Trial> ArbitraryTrial(const codegen::Options& options, std::optional<int> elements) {
+  return [options, elements](rc::Random source, int size) {
     // The options enter the seed, so that each variant meets graphs of its own.
     Random random(source.next() + (options.isa.size() * 100) + options.threads);
-    const int steps = random.Between(1, 2 + (size / 7));
-    absl::StatusOr<graph::Graph> graph = RandomGraph(random.Bits(), steps);
+    const int budget = elements.value_or(random.OneIn(20) ? random.Pick({30'000, 30'000, 250'000})
+                                                          : random.Pick({40, 300, 300, 1500, 1500, 5000}));
+    const int steps = random.Between(1, std::min(2 + (size / 7), 1 + (kMaxWork / budget)));
+    absl::StatusOr<graph::Graph> graph = RandomGraph(random.Bits(), steps, budget);
     if (!graph.ok()) throw rc::GenerationFailure(graph.status().ToString());
     const std::uint64_t data_seed = random.Below(1000);
     return rc::shrinkable::shrinkRecur(Trial{*std::move(graph), data_seed, options}, &Shrink);

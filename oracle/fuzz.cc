@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <iostream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@
 ABSL_FLAG(double, seconds, 10, "How long to start new trials for.");
 ABSL_FLAG(std::uint64_t, seed, 0, "The seed of the first trial. Each next one adds 1.");
 ABSL_FLAG(int, size, 100, "How long graphs get: 0 is one or two moves, and 100 up to sixteen.");
+ABSL_FLAG(std::optional<int>, elements, std::nullopt, "How large tensors get, instead of a mixture.");
 ABSL_FLAG(std::string, isa, "", "Only this instruction set, instead of each that the machine runs.");
 ABSL_FLAG(int, max_failures, 5, "Stop after this many failures.");
 
@@ -49,16 +51,25 @@ int Fuzz() {
     std::cerr << "This machine does not run that instruction set.\n";
     return 2;
   }
+  const std::optional<int> elements = absl::GetFlag(FLAGS_elements);
+  if (elements.value_or(1) < 1 || absl::GetFlag(FLAGS_size) < 0) {
+    std::cerr << "--elements must be positive, and --size not negative.\n";
+    return 2;
+  }
   const absl::Time deadline = absl::Now() + absl::Seconds(absl::GetFlag(FLAGS_seconds));
   int passed = 0;
   int failed = 0;
   std::uint64_t seed = absl::GetFlag(FLAGS_seed);
   do {
     const rc::Shrinkable<Trial> trial =
-        ArbitraryTrial(variants[seed % variants.size()])(rc::Random(seed), absl::GetFlag(FLAGS_size));
+        ArbitraryTrial(variants[seed % variants.size()], elements)(rc::Random(seed), absl::GetFlag(FLAGS_size));
     const absl::Status status = RunTrialIsolated(trial.value());
-    ++(status.ok() ? passed : failed);
-    if (!status.ok()) Report(trial, status, seed);
+    if (status.ok()) {
+      ++passed;
+    } else if (!absl::IsResourceExhausted(status)) {  // A graph that is too large to interpret shows nothing.
+      ++failed;
+      Report(trial, status, seed);
+    }
     ++seed;
   } while (absl::Now() < deadline && failed < absl::GetFlag(FLAGS_max_failures));
   std::cout << passed << " passed, " << failed << " failed\n";

@@ -46,8 +46,7 @@ constexpr int kProductsPerElement = 24;
 
 class Generator {
  public:
-  explicit Generator(std::uint64_t seed)
-      : random_(seed), budget_(random_.OneIn(25) ? 70'000 : random_.Pick({40, 300, 300, 1500, 1500, 5000})) {}
+  Generator(std::uint64_t seed, std::int64_t budget) : random_(seed), budget_(budget) {}
 
   absl::StatusOr<graph::Graph> Generate(int steps) && {
     const DType dtype = RandomDType(random_);
@@ -330,7 +329,7 @@ class Generator {
 
   ValueId Convolve(ValueId x) {
     const int spatial = random_.Pick({1, 2, 2, 2, 2, 3});
-    Sizes fresh = {random_.Between(1, 2), RandomExtent(random_, std::min<std::int64_t>(budget_ / 16, 70))};
+    Sizes fresh = {random_.Between(1, 2), RandomExtent(random_, std::min<std::int64_t>(budget_ / 16, 300))};
     const Sizes image = RandomSizes(random_, spatial, budget_ / std::max<std::int64_t>(Product(fresh).constant(), 1));
     fresh.insert(fresh.end(), image.begin(), image.end());
     const ValueId input = operands_.FloatOfRank(x, spatial + 2, fresh);
@@ -369,7 +368,7 @@ class Generator {
     const Sizes sizes = b_.sizes(q);
     const int heads = Extent(q, 1);
     const int key_heads = random_.Pick({heads, heads, 1, heads % 2 == 0 ? heads / 2 : heads});
-    const int keys = RandomExtent(random_, std::min<std::int64_t>(Affordable(Count(q)), 600));
+    const int keys = RandomExtent(random_, std::min<std::int64_t>(Affordable(Count(q)), 1100));
     const ValueId k = operands_.Any(dtype, {sizes[0], key_heads, keys, sizes[3]});
     const Size width = random_.OneIn(3) ? RandomExtent(random_, Extent(q, 3) + 2) : sizes[3];
     const ValueId v = operands_.Any(dtype, {sizes[0], key_heads, keys, width});
@@ -426,6 +425,8 @@ class Generator {
 
 }  // namespace
 
-absl::StatusOr<graph::Graph> RandomGraph(std::uint64_t seed, int steps) { return Generator(seed).Generate(steps); }
+absl::StatusOr<graph::Graph> RandomGraph(std::uint64_t seed, int steps, std::int64_t elements) {
+  return Generator(seed, elements).Generate(steps);
+}
 
 }  // namespace dynamo::oracle

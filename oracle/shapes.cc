@@ -37,7 +37,8 @@ int RandomExtent(Random& random, std::int64_t limit) {
   for (int edge : {4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384}) {
     if (edge <= most) edges.push_back(edge);
   }
-  return std::clamp(random.PickFrom(edges) + random.Pick({-1, 0, 0, 1}), 1, most);
+  const int edge = random.PickFrom(edges);
+  return std::clamp(edge + random.Pick({-1, 0, 0, 1}), 1, most);
 }
 
 Sizes RandomSizes(Random& random, int rank, std::int64_t budget) {
