@@ -38,12 +38,17 @@ def observe(function: Function, make_inputs: Inputs) -> tuple[list[Tensor], Any]
     return tensors, (layouts, aliasing, [t._version for t in inputs], torch.rand(1).item())
 
 
+def is_view(name: str) -> bool:
+    op = getattr(torch.ops.aten, name)
+    return any(getattr(op, overload).is_view for overload in op.overloads())
+
+
 def aten_calls(function: Function, inputs: tuple[Tensor, ...]) -> set[str]:
     """The outermost ATen ops that a call runs, other than those that allocate, alias or copy for the runtime."""
     with torch.autograd.profiler.profile() as profile:
         function(*inputs)
     names = {event.name.removeprefix("aten::") for event in profile.function_events if event.cpu_parent is None}
-    return names - {"as_strided", "copy_", "empty_strided"}
+    return {name for name in names - {"copy_", "empty_strided"} if not is_view(name)}
 
 
 def check(function: Function, make_inputs: Inputs, left_to_aten: str = "", **tolerances: float) -> None:
