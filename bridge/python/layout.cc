@@ -1,0 +1,123 @@
+#include "bridge/python/layout.h"
+
+#include <cstddef>
+#include <string_view>
+
+static_assert(PY_VERSION_HEX >> 16 == 0x030C, "These layouts are those of CPython 3.12.");
+
+namespace dynamo::bridge {
+namespace {
+
+struct SequenceIterator {
+  PyObject base;
+  Py_ssize_t index;
+  PyObject* sequence;  // Null once exhausted.
+};
+
+struct RangeIterator {
+  PyObject base;
+  long next;
+  long step;
+  long remaining;
+};
+
+struct TupleGetter {
+  PyObject base;
+  Py_ssize_t index;
+};
+
+struct Property {
+  PyObject base;
+  PyObject* getter;
+  PyObject* setter;
+  PyObject* deleter;
+  PyObject* doc;
+  PyObject* name;
+};
+
+std::optional<PointerField> KnownGetter(const PyTypeObject* owner, std::string_view name) {
+  if (owner == &PyCell_Type) return PointerField{.offset = offsetof(PyCellObject, ob_ref)};
+  if (owner == &PyType_Type) {
+    if (name == "__name__") return PointerField{.offset = offsetof(PyHeapTypeObject, ht_name)};
+    if (name == "__qualname__") return PointerField{.offset = offsetof(PyHeapTypeObject, ht_qualname)};
+    if (name == "__mro__") return kMethodResolutionOrder;
+  }
+  if (owner != &PyFunction_Type) return std::nullopt;
+  if (name == "__code__") return PointerField{.offset = offsetof(PyFunctionObject, func_code)};
+  if (name == "__name__") return PointerField{.offset = offsetof(PyFunctionObject, func_name)};
+  if (name == "__qualname__") return PointerField{.offset = offsetof(PyFunctionObject, func_qualname)};
+  if (name == "__defaults__") {
+    return PointerField{.offset = offsetof(PyFunctionObject, func_defaults), .null_is_none = true};
+  }
+  if (name == "__kwdefaults__") {
+    return PointerField{.offset = offsetof(PyFunctionObject, func_kwdefaults), .null_is_none = true};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const void* DictVersionAddress(PyObject* dict) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return &reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+}
+
+std::optional<Word> TypeVersion(PyTypeObject* type) {
+  if (PyUnstable_Type_AssignVersionTag(type) == 0) return std::nullopt;
+  return Word::At(&type->tp_version_tag);  // The other half of the word is padding.
+}
+
+PyObject* LookupInType(PyTypeObject* type, PyObject* name) { return _PyType_Lookup(type, name); }
+
+PyObject* TypeDict(PyTypeObject* type) { return Ref::Steal(PyType_GetDict(type)).get(); }
+
+bool HasInstanceDict(PyTypeObject* type) {
+  return type->tp_dictoffset != 0 || PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT) != 0;
+}
+
+PyObject** InstanceDictSlot(PyObject* object) { return _PyObject_GetDictPtr(object); }
+
+std::optional<PointerField> AsPointerField(PyObject* descriptor) {
+  if (Py_IS_TYPE(descriptor, &PyGetSetDescr_Type)) {
+    return KnownGetter(PyDescr_TYPE(descriptor), reinterpret_cast<PyGetSetDescrObject*>(descriptor)->d_getset->name);
+  }
+  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type)) return std::nullopt;
+  const PyMemberDef& member = *reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member;
+  if (member.type != _Py_T_OBJECT && member.type != Py_T_OBJECT_EX) return std::nullopt;
+  // Most read-only members can still change through `__init__` or `__setstate__`.
+  const PyTypeObject* owner = PyDescr_TYPE(descriptor);
+  const bool fixed = owner == &PyFunction_Type || owner == &PyMethod_Type || owner == &PySlice_Type;
+  return PointerField{.offset = member.offset,
+                      .null_is_none = member.type == _Py_T_OBJECT,
+                      .immutable = fixed && (member.flags & Py_READONLY) != 0};
+}
+
+bool IsPeekable(PyTypeObject* type) {
+  return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyRangeIter_Type;
+}
+
+Ref PeekIterator(PyObject* iterator, Py_ssize_t skip) {
+  if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
+    const auto& range = *reinterpret_cast<RangeIterator*>(iterator);
+    return skip < range.remaining ? NewInt(range.next + skip * range.step) : Ref();
+  }
+  const auto& state = *reinterpret_cast<SequenceIterator*>(iterator);
+  if (state.sequence == nullptr || state.index + skip >= Py_SIZE(state.sequence)) return {};
+  return Ref::Borrow(PySequence_Fast_GET_ITEM(state.sequence, state.index + skip));
+}
+
+void* WrappedSlot(PyObject* descriptor) {
+  if (!Py_IS_TYPE(descriptor, &PyWrapperDescr_Type)) return nullptr;
+  return reinterpret_cast<PyWrapperDescrObject*>(descriptor)->d_wrapped;
+}
+
+std::optional<Py_ssize_t> NamedTupleIndex(PyObject* descriptor) {
+  if (std::string_view(Py_TYPE(descriptor)->tp_name) != "collections._tuplegetter") return std::nullopt;
+  return reinterpret_cast<TupleGetter*>(descriptor)->index;
+}
+
+Ref PropertyName(PyObject* property) { return Ref::Borrow(reinterpret_cast<Property*>(property)->name); }
+
+}  // namespace dynamo::bridge
