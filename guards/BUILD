@@ -1,0 +1,28 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:library.bzl", "library_version")
+
+library_version("0.1.0")
+
+cc_library(
+    name = "guards",
+    srcs = [
+        "check.cc",
+        "guard_program.cc",
+        "guard_set.cc",
+        "source.cc",
+    ],
+    hdrs = [
+        "check.h",
+        "guard_program.h",
+        "guard_set.h",
+        "source.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//bridge/python:layout",
+        "//bridge/python:ref",
+        "//bridge/torch",
+        "@abseil",
+        "@python//:headers",
+    ],
+)
