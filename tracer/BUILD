@@ -1,0 +1,52 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:library.bzl", "library_version")
+
+library_version("0.1.0")
+
+cc_library(
+    name = "code",
+    srcs = ["code.cc"],
+    hdrs = ["code.h"],
+    visibility = ["//runtime:__subpackages__"],
+    deps = [
+        "//bridge/python:frame_hook",
+        "//bridge/python:ref",
+        "//bytecode",
+        "@python//:headers",
+    ],
+)
+
+# One target, because the interpreter, the object model and the models of builtins call each other.
+cc_library(
+    name = "tracer",
+    srcs = [
+        "break_reason.cc",
+        "number_history.cc",
+        "rebuild.cc",
+        "rebuild.h",
+        "trace.cc",
+    ] + glob([
+        "builtins/*",
+        "model/*",
+        "opcodes/*",
+        "state/*",
+    ]),
+    hdrs = [
+        "break_reason.h",
+        "number_history.h",
+        "trace.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":code",
+        "//bridge/python:layout",
+        "//bridge/python:ref",
+        "//bridge/torch",
+        "//bytecode",
+        "//guards",
+        "//side_effects",
+        "//tracer/recording",
+        "@abseil",
+        "@python//:headers",
+    ],
+)

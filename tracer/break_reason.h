@@ -1,0 +1,60 @@
+// Why a trace stops before its frame ends. Every reason is a row of one table.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dynamo::tracer {
+
+enum class Reason : uint8_t {
+  kBranchOnTensor,
+  kTensorOperation,
+  kUnsupportedTensor,
+  kUnknownFunction,
+  kUnknownAttribute,
+  kOpaqueArgument,
+  kUnsupportedConstruct,
+  kOutsideIterator,
+  kOutsideException,
+  kIdentity,
+  kFinalizer,
+  kEscapingValue,
+  kDisabled,
+  kRequested,
+  kFrameSkipped,
+  kModes,
+  kTooDeep,
+  kTooLong,
+  kRaises,
+  kHandedBack,
+};
+
+struct ReasonRow {
+  Reason reason;
+  std::string_view name;
+  std::string_view cause;  // `{}` stands for the report's detail.
+  std::string_view remedy;
+};
+
+std::span<const ReasonRow> ReasonTable();
+
+struct SourceLine {
+  std::string file;
+  int line = 0;
+  std::string function;
+};
+
+struct BreakReport {
+  Reason reason = Reason::kUnsupportedConstruct;
+  std::string detail;
+  std::vector<SourceLine> stack;  // The compiled frame first.
+
+  std::string Cause() const;
+  // The cause, the remedy, and the user's stack with its source text.
+  std::string Message() const;
+};
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,163 @@
+// C objects that wrap callables: methods, properties, partials, getters and caches.
+#include "tracer/builtins/registry.h"
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/containers.h"
+#include "tracer/model/fields.h"
+#include "tracer/model/instances.h"
+#include "tracer/model/iteration.h"
+#include "tracer/model/library_types.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/operators.h"
+#include "tracer/model/values.h"
+
+namespace dynamo::tracer {
+namespace {
+
+// The forced self of a method, which is taken off the arguments.
+Ref TakeSelf(Tracer& t, PyObject* callee, Args& args) {
+  return args.size() > 0 && IsA(t, args[0], PyDescr_TYPE(callee)) ? Force(t, args.PopFront()) : BadCall(t);
+}
+
+Ref CallSelf(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  return Call(t, self, std::move(args));
+}
+
+Ref NewMethodModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(2) || IsNone(t, args[1])) return BadCall(t);
+  Ref method = t.heap.New(Object::Kind::kBound, &PyMethod_Type);
+  AsObject(method)->parts = args.positional;
+  return method;
+}
+
+template <bool kEqual>
+Ref CompareMethods(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  if (!args.Are(1)) return BadCall(t);
+  const Ref other = CD_TRY(Force(t, args[0]));
+  const Object* left = AsObject(self, Object::Kind::kBound);
+  const Object* right = AsObject(other, Object::Kind::kBound);
+  if (left == nullptr || right == nullptr) return Bool((self.get() == other.get()) == kEqual);
+  return Bool((CD_TRY(Is(t, left->parts[0], right->parts[0])) && CD_TRY(Is(t, left->parts[1], right->parts[1]))) ==
+              kEqual);
+}
+
+Ref NewMethodWrapper(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return BadCall(t);
+  Ref wrapper = NewMade(t, bridge::AsType(callee), args.positional);
+  for (PyObject* name : {CD_NAME("__func__"), CD_NAME("__wrapped__")}) {
+    InitField(*AsObject(wrapper), bridge::LookupInType(bridge::AsType(callee), name), Own(args[0]));
+  }
+  return wrapper;
+}
+
+Ref CallStaticMethod(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  return Call(t, CD_TRY(ReadField(t, self, CD_FIELD(&PyStaticMethod_Type, "__func__"))), std::move(args));
+}
+
+std::array<PyObject*, 3> PropertyFields() {
+  return {CD_FIELD(&PyProperty_Type, "fget"), CD_FIELD(&PyProperty_Type, "fset"), CD_FIELD(&PyProperty_Type, "fdel")};
+}
+
+Ref NewProperty(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(0, 3)) return Unmodelled(t, callee);
+  args.positional.resize(3, None());
+  Ref property = NewMade(t, &PyProperty_Type, args.positional);
+  for (size_t i = 0; i < 3; ++i) InitField(*AsObject(property), PropertyFields()[i], Own(args[i]));
+  return property;
+}
+
+template <size_t kReplaced>
+Ref CopyProperty(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  if (!args.Are(1) || TypeOf(t, self) != &PyProperty_Type) return Unmodelled(t, callee);
+  Args functions;
+  for (PyObject* field : PropertyFields()) functions.positional.push_back(CD_TRY(ReadField(t, self, field)));
+  functions.positional[kReplaced] = Own(args[0]);
+  return NewProperty(t, callee, functions);
+}
+
+// The function, the arguments and the keywords of a partial.
+std::array<PyObject*, 3> PartialFields() {
+  return {CD_FIELD(Types().partial, "func"), CD_FIELD(Types().partial, "args"), CD_FIELD(Types().partial, "keywords")};
+}
+
+// Puts a partial's own arguments before `args`, and returns its function.
+Ref ApplyPartial(Tracer& t, Value partial, Args& args) {
+  Args merged;
+  merged.positional = CD_TRY(Collect(t, CD_TRY(ReadField(t, partial, PartialFields()[1]))));
+  merged.positional.insert(merged.positional.end(), args.positional.begin(), args.positional.end());
+  CD_TRY(AddKeywords(t, CD_TRY(ReadField(t, partial, PartialFields()[2])), merged));
+  CD_TRY(AddKeywords(t, CD_TRY(KeywordDict(args)), merged));
+  args = std::move(merged);
+  return CD_TRY(ReadField(t, partial, PartialFields()[0]));
+}
+
+Ref NewPartial(Tracer& t, PyObject* callee, Args& args) {
+  if (args.size() == 0 || !CD_TRY(Lookup(t, TypeOf(t, args[0]), CD_NAME("__call__")))) return BadCall(t);
+  Ref function = args.PopFront();
+  if (TypeOf(t, function) == Types().partial) function = CD_TRY(ApplyPartial(t, CD_TRY(Force(t, function)), args));
+  constexpr PyCFunction kMake = [](PyObject*, PyObject* parts) -> PyObject* {
+    const Ref partial = bridge::Call(bridge::AsObject(Types().partial), {ItemsOf(parts)[0]});
+    const Ref state = bridge::NewTuple({ItemsOf(parts)[0], ItemsOf(parts)[1], ItemsOf(parts)[2], Py_None});
+    return bridge::CallMethod(partial.get(), "__setstate__", {state.get()}) ? Py_NewRef(partial.get()) : nullptr;
+  };
+  static PyMethodDef definition = {"make_partial", kMake, METH_VARARGS, nullptr};
+  static PyObject* const make = PyCFunction_New(&definition, nullptr);
+  Ref partial = NewMade(t, bridge::AsType(callee),
+                        {function, CD_TRY(bridge::NewTuple(args.positional)), CD_TRY(KeywordDict(args))});
+  Object& object = *AsObject(partial);
+  object.maker = Own(make);
+  for (size_t i = 0; i < 3; ++i) InitField(object, PartialFields()[i], object.parts[i]);
+  return partial;
+}
+
+Ref CallPartial(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  const Ref function = CD_TRY(ApplyPartial(t, self, args));
+  return Call(t, function, std::move(args));
+}
+
+// An existing `itemgetter` or the like is made again in the trace, from the arguments that it would be pickled with.
+Ref CallGetter(Tracer& t, PyObject* callee, Args& args) {
+  Ref self = CD_TRY(TakeSelf(t, callee, args));
+  if (AsObject(self) != nullptr) {
+    PyObject* reduce = bridge::LookupInType(PyDescr_TYPE(callee), CD_NAME("__reduce__"));
+    const std::vector<Ref> recipe = CD_TRY(Collect(t, CD_TRY(Computed(t, reduce, {self}, "{}.__reduce__()"))));
+    Args arguments;
+    arguments.positional = CD_TRY(Collect(t, recipe[1]));
+    self = CD_TRY(Call(t, recipe[0], std::move(arguments)));
+  }
+  return Call(t, self, std::move(args));
+}
+
+// A cache promises that its function's result depends only on the arguments. With plain ones the real cache is asked,
+// now and in the guards, so the same object comes back as in eager.
+Ref CallCached(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  return RealConstant(self) != nullptr ? Polled(t, RealConstant(self), args) : Unmodelled(t, callee);
+}
+
+}  // namespace
+
+void AddCallableModels(Registry& registry) {
+  registry.Add("types", "FunctionType.__call__ MethodType.__call__ BuiltinFunctionType.__call__", CallSelf);
+  registry.Add("types", "MethodType", NewMethodModel);
+  registry.Add("types", "MethodType.__eq__ BuiltinFunctionType.__eq__", CompareMethods<true>);
+  registry.Add("types", "MethodType.__ne__ BuiltinFunctionType.__ne__", CompareMethods<false>);
+  registry.Add("builtins", "staticmethod classmethod", NewMethodWrapper);
+  registry.Add("builtins", "staticmethod.__call__", CallStaticMethod);
+  registry.Add("builtins", "property", NewProperty);
+  registry.Add("builtins", "property.getter", CopyProperty<0>);
+  registry.Add("builtins", "property.setter", CopyProperty<1>);
+  registry.Add("builtins", "property.deleter", CopyProperty<2>);
+  registry.Add("functools", "partial", NewPartial);
+  registry.Add("functools", "partial.__call__", CallPartial);
+  registry.Add("functools", "_lru_cache_wrapper.__call__", CallCached);
+  registry.Add("operator", "itemgetter attrgetter methodcaller", Inspecting);
+  registry.Add("operator", "itemgetter.__call__ attrgetter.__call__ methodcaller.__call__", CallGetter);
+}
+
+}  // namespace dynamo::tracer

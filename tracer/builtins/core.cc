@@ -1,0 +1,193 @@
+// The functions of the `builtins` module, and its number and string types.
+#include "tracer/builtins/registry.h"
+#include "tracer/code.h"
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/classes.h"
+#include "tracer/model/containers.h"
+#include "tracer/model/exceptions.h"
+#include "tracer/model/fields.h"
+#include "tracer/model/functions.h"
+#include "tracer/model/iteration.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/operators.h"
+#include "tracer/model/values.h"
+
+namespace dynamo::tracer {
+namespace {
+
+template <Ref (*kModel)(Tracer&, Value)>
+Ref OfOne(Tracer& t, PyObject* /*callee*/, Args& args) {
+  return args.Are(1) ? kModel(t, args[0]) : BadCall(t);
+}
+
+template <Maybe<bool> (*kModel)(Tracer&, Value, Value)>
+Ref TestOfTwo(Tracer& t, PyObject* /*callee*/, Args& args) {
+  return args.Are(2) ? Bool(CD_TRY(kModel(t, args[0], args[1]))) : BadCall(t);
+}
+
+// A type such as `int`, which converts one Object through `kModel` and anything else by itself.
+template <Ref (*kModel)(Tracer&, Value)>
+Ref Converting(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return Concretely(t, callee, args);
+  if (IsVarying(t, args[0]) && callee != bridge::AsObject(&PyUnicode_Type)) return Numerically(t, callee, args);
+  return AsObject(CD_TRY(Force(t, args[0]))) != nullptr ? kModel(t, args[0]) : Inspecting(t, callee, args);
+}
+
+Ref ToBool(Tracer& t, Value value) { return Bool(CD_TRY(Truth(t, value))); }
+
+Ref AttributeName(Tracer& t, Value name) { return IsA(t, name, &PyUnicode_Type) ? Unwrap(t, name) : BadCall(t); }
+
+Ref GetAttrModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(2, 3)) return BadCall(t);
+  const Ref name = CD_TRY(AttributeName(t, args[1]));
+  if (args.size() == 2) return GetAttr(t, args[0], name.get());
+  Ref found = CD_TRY(FindAttr(t, args[0], name.get()));
+  return found ? found : Own(args[2]);
+}
+
+Maybe<bool> HasAttr(Tracer& t, Value owner, Value name) {
+  return static_cast<bool>(CD_TRY(FindAttr(t, owner, CD_TRY(AttributeName(t, name)).get())));
+}
+
+template <size_t kArguments>
+Ref SetAttrModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(kArguments)) return BadCall(t);
+  CD_TRY(SetAttr(t, args[0], CD_TRY(AttributeName(t, args[1])).get(), kArguments == 3 ? args[2] : nullptr));
+  return None();
+}
+
+Ref Callable(Tracer& t, Value value) {
+  return Bool(static_cast<bool>(CD_TRY(Lookup(t, TypeOf(t, value), CD_NAME("__call__")))));
+}
+
+Ref Address(Tracer& t, Value value) {
+  Ref address = t.heap.New(Object::Kind::kAddress, &PyLong_Type);
+  const Ref target = CD_TRY(Force(t, value));
+  static PyObject* const id = bridge::Import("builtins", "id").release();
+  AsObject(address)->maker = Own(id);
+  AsObject(address)->parts = {target};
+  return address;
+}
+
+Ref HashOf(Tracer& t, Value value) {
+  t.address_hashed = false;
+  const Py_hash_t hash = CD_TRY(Hash(t, value));
+  return t.address_hashed ? t.Break(Reason::kIdentity, "it takes the `hash()` of one") : bridge::NewInt(hash);
+}
+
+Ref IterModel(Tracer& t, PyObject* callee, Args& args) {
+  return args.Are(1) ? Iterate(t, args[0]) : Storing(t, callee, args);
+}
+
+Ref NextModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(1, 2)) return BadCall(t);
+  const Ref iterator = CD_TRY(Force(t, args[0]));
+  if (args.size() == 1 && AsObject(iterator) != nullptr && !AsObject(iterator)->existed()) {
+    if (Ref item = CD_TRY(CallSpecial(t, iterator, CD_NAME("__next__"))))
+      return item;  // Its StopIteration has a value.
+  }
+  if (Ref item = CD_TRY(Next(t, iterator))) return item;
+  return args.size() == 2 ? Own(args[1]) : RaiseStop(Py_None);
+}
+
+// A builtin that calls one special method, which C code would look for on the wrong type.
+Ref ThroughMethod(Tracer& t, PyObject* callee, Args& args, PyObject* name) {
+  if (args.Are(1, 2) && AsObject(CD_TRY(Force(t, args[0]))) != nullptr) {
+    Args rest = args;
+    const Ref self = rest.PopFront();
+    if (Ref result = CD_TRY(CallSpecial(t, self, name, std::move(rest)))) return result;
+  }
+  return Inspecting(t, callee, args);
+}
+
+Ref Reversed(Tracer& t, PyObject* callee, Args& args) {
+  if (args.Are(1) && !CD_TRY(Lookup(t, TypeOf(t, args[0]), CD_NAME("__getitem__"))) &&
+      !CD_TRY(Lookup(t, TypeOf(t, args[0]), CD_NAME("__reversed__")))) {
+    return BadCall(t);
+  }
+  return ThroughMethod(t, callee, args, CD_NAME("__reversed__"));
+}
+
+Ref Round(Tracer& t, PyObject* callee, Args& args) {
+  return AreVaryingNumbers(t, args) ? Numerically(t, callee, args)
+                                    : ThroughMethod(t, callee, args, CD_NAME("__round__"));
+}
+
+Ref DivMod(Tracer& t, PyObject* callee, Args& args) { return ThroughMethod(t, callee, args, CD_NAME("__divmod__")); }
+
+// CPython adds exact floats with compensation, so it must see them as floats.
+Ref Sum(Tracer& t, PyObject* callee, Args& args) {
+  constexpr PyCFunction kForceFloat = [](PyObject*, PyObject* item) -> PyObject* {
+    const Object* lazy = AsObject(item, Object::Kind::kLazy);
+    return lazy != nullptr && lazy->tracer != nullptr ? Force(*lazy->tracer, item).release() : Py_NewRef(item);
+  };
+  static PyMethodDef definition = {"force", kForceFloat, METH_O, nullptr};
+  static PyObject* const force = PyCFunction_New(&definition, nullptr);
+  if (args.size() == 0) return BadCall(t);
+  const Ref iterator = CD_TRY(Iterate(t, args[0]));
+  args.positional[0] = CD_TRY(bridge::Call(bridge::AsObject(&PyMap_Type), {force, iterator.get()}));
+  return Inspecting(t, callee, args);
+}
+
+Ref Vars(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return Unmodelled(t, callee);
+  Ref dict = CD_TRY(FindAttr(t, args[0], CD_NAME("__dict__")));
+  return dict ? dict : BadCall(t);
+}
+
+Ref GlobalsModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  return args.Are(0) ? Globals(t, *t.frames.back()) : BadCall(t);
+}
+
+Ref Super(Tracer& t, PyObject* callee, Args& args) {
+  if (args.Are(2)) return NewSuper(t, args[0], args[1]);
+  const Frame& frame = *t.frames.back();
+  if (!args.Are(0) || frame.code->code.info.arg_count == 0 || !frame.slots[0]) return Unmodelled(t, callee);
+  const Ref self = frame.code->slots[0].is_cell ? CD_TRY(ReadCell(t, frame.slots[0], nullptr)) : frame.slots[0];
+  for (size_t i = 0; self && i < frame.slots.size(); ++i) {
+    if (!frame.code->slots[i].is_free || frame.code->slots[i].name != "__class__") continue;
+    if (const Ref type = CD_TRY(ReadCell(t, frame.slots[i], "__class__"))) return NewSuper(t, type, self);
+  }
+  return t.Break(Reason::kRaises, "RuntimeError");
+}
+
+}  // namespace
+
+void AddCoreModels(Registry& registry) {
+  const auto add = [&registry](std::string_view names, Model model) { registry.Add("builtins", names, model); };
+  add("isinstance", TestOfTwo<IsInstance>);
+  add("issubclass", TestOfTwo<IsSubclass>);
+  add("getattr", GetAttrModel);
+  add("hasattr", TestOfTwo<HasAttr>);
+  add("setattr", SetAttrModel<3>);
+  add("delattr", SetAttrModel<2>);
+  add("callable", OfOne<Callable>);
+  add("len", OfOne<Length>);
+  add("id", OfOne<Address>);
+  add("hash", OfOne<HashOf>);
+  add("repr", OfOne<ToRepr>);
+  add("iter", IterModel);
+  add("next", NextModel);
+  add("reversed", Reversed);
+  add("round", Round);
+  add("divmod", DivMod);
+  add("sum", Sum);
+  add("vars", Vars);
+  add("globals", GlobalsModel);
+  add("super", Super);
+  add("bool", Converting<ToBool>);
+  add("int", Converting<ToInt>);
+  add("float", Converting<ToFloat>);
+  add("str", Converting<ToStr>);
+  add("abs pow min max", Numerically);
+  add("all any ascii bin chr hex oct ord format sorted enumerate zip map filter range", Inspecting);
+  add("complex bytes int.from_bytes float.fromhex", Concretely);
+  add("slice", Storing);
+  registry.Add("operator", "is_", TestOfTwo<Is>);
+  registry.Add("operator", "is_not", [](Tracer& t, PyObject*, Args& args) -> Ref {
+    return args.Are(2) ? Bool(!CD_TRY(Is(t, args[0], args[1]))) : BadCall(t);
+  });
+}
+
+}  // namespace dynamo::tracer

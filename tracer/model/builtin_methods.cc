@@ -1,0 +1,141 @@
+#include "tracer/model/builtin_methods.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/containers.h"
+#include "tracer/model/iteration.h"
+#include "tracer/model/library_types.h"
+#include "tracer/model/values.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using Kind = Object::Kind;
+
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+// The slots that mean the same on every C type. Null if `descriptor` is not one of them.
+Maybe<Ref> CallCommonSlot(Tracer& t, PyObject* descriptor, std::string_view name, const Args& args) {
+  const void* slot = bridge::WrappedSlot(descriptor);
+  if (slot == nullptr) return Ref();
+  PyTypeObject* owner = PyDescr_TYPE(descriptor);
+  if (slot == reinterpret_cast<void*>(PyObject_SelfIter) && args.Are(1)) return Own(args[0]);
+  if (name == "__get__" && args.Are(2, 3)) {
+    const Value instance = IsNone(t, args[1]) ? Value(nullptr) : args[1];
+    PyTypeObject* type = args.size() == 3 ? CD_TRY(AsClass(t, args[2])) : nullptr;
+    return CD_TRY(BindWith(t, owner, args[0], instance, type != nullptr ? type : TypeOf(t, args[1])));
+  }
+  if ((name == "__set__" && args.Are(3)) || (name == "__delete__" && args.Are(2))) {
+    CD_TRY(AssignWith(t, owner, args[0], args[1], args.size() == 3 ? args[2] : nullptr));
+    return None();
+  }
+  const bool reads = name == "__getattribute__";
+  if (!reads && name != "__setattr__" && name != "__delattr__") return Ref();
+  if (!args.Are(name == "__setattr__" ? 3 : 2) || !IsA(t, args[1], &PyUnicode_Type)) return BadCall(t);
+  const Ref attribute = CD_TRY(Unwrap(t, args[1]));
+  if (reads) return CD_TRY(GetAttrWith(t, slot, args[0], attribute.get()));
+  CD_TRY(SetAttrWith(t, slot, args[0], attribute.get(), args.size() == 3 ? args[2] : nullptr));
+  return None();
+}
+
+// Methods of classes, patterns and the like that only read immutable state.
+bool IsPureOnConstant(const PyTypeObject* owner, std::string_view name) {
+  if (owner == Types().pattern) return true;
+  if (owner == &PyType_Type) return IsOneOf(name, {"__repr__", "__or__", "__ror__", "mro"});
+  if (IsOneOf(name, {"__eq__", "__ne__", "__hash__", "__repr__", "__or__", "__ror__"})) return true;
+  return (owner == Types().union_type || owner == &Py_GenericAliasType) && name == "__getitem__";
+}
+
+// Methods whose result shows the class of `self`, which a payload does not have.
+bool DependsOnSubclass(const PyTypeObject* base, std::string_view name) {
+  if (IsOneOf(name, {"__reduce__", "__reduce_ex__", "__sizeof__"})) return true;
+  const bool copies_own_class = base == &PyODict_Type || base == Types().deque || base == Types().defaultdict;
+  if (name == "__repr__") return copies_own_class || base == &PySet_Type || base == &PyFrozenSet_Type;
+  return copies_own_class && IsOneOf(name, {"copy", "__copy__", "__or__", "__ror__", "__add__", "__mul__"});
+}
+
+Ref UnwrapTuple(Tracer& t, Value value) { return IsA(t, value, &PyTuple_Type) ? Unwrap(t, value) : Force(t, value); }
+
+Ref ConcreteItems(Tracer& t, Value iterable) {
+  std::vector<Ref> items = CD_TRY(Collect(t, iterable));
+  for (Ref& item : items) item = CD_TRY(Unwrap(t, item));
+  return bridge::NewTuple(items);
+}
+
+Done PrepareForValue(Tracer& t, std::string_view name, bool is_slot, Args& args) {
+  if (name == "format" || name == "format_map") return kDone;
+  if (name == "join") return ConvertArguments(t, args, ConcreteItems, 1);
+  if (name == "__mod__" && PyUnicode_Check(args[0])) return ConvertArguments(t, args, UnwrapTuple, 1);
+  CD_TRY(ConvertKeywords(t, args, Concrete));
+  return ConvertArguments(t, args, is_slot ? Unwrap : Concrete, 1);
+}
+
+// Leaves lazy what the method only stores, so that it is not guarded.
+Done PrepareForContainer(Tracer& t, std::string_view name, bool is_slot, Args& args) {
+  if (IsOneOf(name, {"append", "appendleft"})) return kDone;
+  if (IsOneOf(name, {"__getitem__", "__setitem__", "__delitem__", "__contains__", "insert", "setdefault", "get", "pop",
+                     "add", "discard", "remove", "index", "count", "move_to_end"})) {
+    if (args.size() > 1) args.positional[1] = CD_TRY(ForceDeep(t, args[1]));
+    return kDone;
+  }
+  if (PyDict_Check(args[0]) && IsOneOf(name, {"update", "__init__", "__ior__"}))
+    return ConvertArguments(t, args, MergeSource, 1);
+  if (name == "sort") return ConvertKeywords(t, args, Force);
+  return ConvertArguments(t, args, is_slot && name != "__init__" && name != "__iadd__" ? Unwrap : UnwrapExact, 1);
+}
+
+}  // namespace
+
+Ref MergeSource(Tracer& t, Value mapping) {
+  PyTypeObject* type = TypeOf(t, mapping);
+  const bool direct = PyType_IsSubtype(type, &PyDict_Type) != 0 && type->tp_iter == PyDict_Type.tp_iter;
+  return direct ? Unwrap(t, mapping) : UnwrapExact(t, mapping);
+}
+
+Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
+  PyTypeObject* owner = PyDescr_TYPE(descriptor);
+  const std::string_view name = PyUnicode_AsUTF8(PyDescr_NAME(descriptor));
+  if (Py_IS_TYPE(descriptor, &PyClassMethodDescr_Type)) {
+    if (name != "__class_getitem__") return Unmodelled(t, descriptor);
+    CD_TRY(ConvertArguments(t, args, Concrete));
+    return CallNatively(t, descriptor, args);
+  }
+  if (args.size() == 0 || !IsA(t, args[0], owner)) return BadCall(t);
+  if (Ref result = CD_TRY(CallCommonSlot(t, descriptor, name, args))) return result;
+
+  const Ref self = CD_TRY(Force(t, args[0]));
+  Object* object = AsObject(self);
+  if (object == nullptr) {
+    if (name == "__enter__") return Unmodelled(t, descriptor);  // That of torch.device pushes a mode.
+    args.positional[0] = self;
+  } else if (object->kind == Kind::kConstant) {
+    if (!IsPureOnConstant(owner, name) || owner == &PyBaseObject_Type) return Unmodelled(t, descriptor);
+    if (IsOneOf(name, {"__eq__", "__ne__"}) && args.Are(2) && TypeOf(t, args[1]) != object->type()) {
+      return Own(Py_NotImplemented);
+    }
+    CD_TRY(ConvertArguments(t, args, Concrete));
+    CD_TRY(ConvertKeywords(t, args, Concrete));
+    return CallNatively(t, descriptor, args);
+  } else {
+    PyTypeObject* base = PayloadType(object->type());
+    if (base == nullptr || owner == &PyBaseObject_Type || PyType_IsSubtype(base, owner) == 0 ||
+        (base != object->type() && DependsOnSubclass(base, name))) {
+      return Unmodelled(t, descriptor);
+    }
+    args.positional[0] = Own(CD_TRY(Payload(t, *object)));
+    if (object->unordered && IsOneOf(name, {"__iter__", "pop", "__repr__"})) {
+      return t.Break(Reason::kIdentity, "the order of " + Describe(t, self));
+    }
+  }
+  const bool is_slot = Py_IS_TYPE(descriptor, &PyWrapperDescr_Type);
+  CD_TRY(IsPlainValue(args[0]) ? PrepareForValue(t, name, is_slot, args) : PrepareForContainer(t, name, is_slot, args));
+  return CallNatively(t, descriptor, args);
+}
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,77 @@
+#include "tracer/model/classes.h"
+
+#include "absl/strings/str_cat.h"
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/library_types.h"
+#include "tracer/model/operators.h"
+#include "tracer/model/values.h"
+
+namespace dynamo::tracer {
+namespace {
+
+Maybe<bool> Classify(Tracer& t, Value value, Value classes, PyObject* method) {
+  Ref forced = CD_TRY(Force(t, classes));
+  if (TypeOf(t, forced) == Types().union_type)
+    forced = CD_TRY(Force(t, CD_TRY(GetAttr(t, forced, CD_NAME("__args__")))));
+  if (PyTuple_Check(forced.get())) {
+    const Nesting nesting = CD_TRY(Nesting::Enter(t));
+    for (PyObject* item : ItemsOf(forced)) {
+      if (CD_TRY(Classify(t, value, item, method))) return true;
+    }
+    return false;
+  }
+  if (method == CD_NAME("__instancecheck__") && RealConstant(forced) == bridge::AsObject(TypeOf(t, value))) return true;
+  const Ref verdict = CD_TRY(CallSpecial(t, forced, method, {value}));
+  return verdict ? Truth(t, verdict) : BadCall(t);
+}
+
+// Changes whenever a class is registered with any abstract base class.
+long long RegistrationCount() {
+  static PyObject* const token = bridge::Import("abc", "get_cache_token").release();
+  const Ref count = bridge::Call(token);
+  return count ? PyLong_AsLongLong(count.get()) : -1;
+}
+
+}  // namespace
+
+Maybe<bool> IsInstance(Tracer& t, Value value, Value classes) {
+  return Classify(t, value, classes, CD_NAME("__instancecheck__"));
+}
+
+Maybe<bool> IsSubclass(Tracer& t, Value derived, Value classes) {
+  return Classify(t, derived, classes, CD_NAME("__subclasscheck__"));
+}
+
+Maybe<bool> IsRealInstance(Tracer& t, Value value, PyTypeObject* type) {
+  if (IsA(t, value, type)) return true;
+  // A mock or a proxy may claim another class.
+  const Ref descriptor = CD_TRY(Lookup(t, TypeOf(t, value), CD_NAME("__class__")));
+  if (TypeOf(t, descriptor) == &PyGetSetDescr_Type) return false;
+  const Ref claimed = CD_TRY(FindAttr(t, value, CD_NAME("__class__")));
+  PyTypeObject* claimed_type = claimed ? CD_TRY(AsClass(t, claimed)) : nullptr;
+  return claimed_type != nullptr && IsSubtype(t, claimed_type, type);
+}
+
+Maybe<bool> IsVirtualSubclass(Tracer& t, PyTypeObject* derived, PyTypeObject* base) {
+  const Ref subclass = Own(bridge::AsObject(derived));
+  const Ref abstract = Own(bridge::AsObject(base));
+  static PyObject* const check = bridge::Import("_abc", "_abc_subclasscheck").release();
+  const Ref verdict = bridge::Call(check, {abstract.get(), subclass.get()});
+  if (!verdict) return t.Break(Reason::kRaises, bridge::TakeExceptionText());
+  if (verdict.get() == Py_True) return true;  // ABCMeta remembers a yes for good.
+
+  const auto still_unrelated = [subclass, abstract, seen = RegistrationCount()]() mutable {
+    const long long now = RegistrationCount();
+    if (now != seen && bridge::Call(check, {abstract.get(), subclass.get()}).get() == Py_False) seen = now;
+    PyErr_Clear();
+    return now == seen;
+  };
+  const std::string names = absl::StrCat(derived->tp_name, ", ", base->tp_name);
+  t.guards.Expect(absl::StrCat("not issubclass(", names, ")"),
+                  {.holds = still_unrelated,
+                   .explain = [names] { return absl::StrCat("issubclass(", names, ") has become true"); }});
+  return false;
+}
+
+}  // namespace dynamo::tracer

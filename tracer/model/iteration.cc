@@ -1,0 +1,193 @@
+#include "tracer/model/iteration.h"
+
+#include <algorithm>
+
+#include "tracer/code.h"
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/containers.h"
+#include "tracer/model/exceptions.h"
+#include "tracer/model/values.h"
+#include "tracer/opcodes/interpreter.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using bytecode::Op;
+using Kind = Object::Kind;
+using State = Frame::State;
+
+PyObject* PeekFunction() {
+  constexpr PyCFunction kPeek = [](PyObject*, PyObject* args) -> PyObject* {
+    Ref item = bridge::PeekIterator(ItemsOf(args)[0], PyLong_AsSsize_t(ItemsOf(args)[1]));
+    return item ? item.release() : (PyErr_SetNone(PyExc_StopIteration), nullptr);
+  };
+  static PyMethodDef definition = {"peek", kPeek, METH_VARARGS, nullptr};
+  static PyObject* const function = PyCFunction_New(&definition, nullptr);
+  return function;
+}
+
+// The sequence under an existing iterator must not change in the trace, since items are read from the real one.
+Done RequireUnchangedSequence(Tracer& t, Object& iterator) {
+  if (iterator.type() != &PyListIter_Type) return kDone;
+  const guards::SourceId source = t.guards.Pointer(iterator.source, bridge::kIteratedSequence, ".sequence");
+  PyObject* list = *bridge::PointerAddress(iterator.real.get(), bridge::kIteratedSequence.offset);
+  t.guards.ExpectPresent(source, list != nullptr);
+  if (list == nullptr || !CD_TRY(IsChanged(*AsObject(Existing(t, list, source))))) return kDone;
+  return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
+}
+
+// Runs a generator's frame. If `throwing`, the pending exception is raised where it is suspended.
+Maybe<Resumption> Resume(Tracer& t, Object& generator, Value sent, bool throwing) {
+  Frame& frame = *generator.frame;
+  if (frame.state == State::kRunning) return Raise(PyExc_ValueError, "generator already executing");
+  if (frame.state == State::kFinished) return throwing ? Maybe<Resumption>(Failure{}) : Resumption{None(), true};
+  if (frame.state == State::kFresh) {
+    if (!IsNone(t, sent)) return Raise(PyExc_TypeError, "can't send non-None value to a just-started generator");
+    t.generators.push_back(Own(generator.self()));
+  }
+  const Nesting nesting = CD_TRY(Nesting::Enter(t));
+  const Ref outer = t.handled;
+  if (frame.handled) SetHandled(t, frame.handled);
+  frame.Push(Own(sent));
+  Ref value = Run(t, frame, throwing);
+  frame.handled = frame.open_handlers > 0 ? t.handled : Ref();
+  SetHandled(t, outer);
+  if (!value) return Failure{};
+  return Resumption{std::move(value), frame.state == State::kFinished};
+}
+
+// The iterator that a generator is suspended in a `yield from` of, or null.
+Ref DelegateOf(const Object& generator) {
+  const Frame& frame = *generator.frame;
+  if (frame.state != State::kSuspended) return {};
+  const bool delegates = frame.code->code.instructions[frame.index - 1].op == Op::kSend;
+  return delegates ? Own(frame.Top()) : Ref();
+}
+
+// Turns the outcome of a call of `send` or `throw` into a Resumption.
+Maybe<Resumption> AfterMethod(Tracer& t, Ref yielded) {
+  if (yielded) return Resumption{std::move(yielded)};
+  if (!IsPending(t, PyExc_StopIteration)) return Failure{};
+  return Resumption{CD_TRY(GetAttr(t, CD_TRY(TakeRaised(t)), CD_NAME("value"))), true};
+}
+
+}  // namespace
+
+Maybe<bool> IsIterable(Tracer& t, Value value) {
+  PyTypeObject* type = TypeOf(t, value);
+  return CD_TRY(Lookup(t, type, CD_NAME("__iter__"))) || CD_TRY(Lookup(t, type, CD_NAME("__getitem__")));
+}
+
+Ref Iterate(Tracer& t, Value iterable) {
+  const Ref forced = CD_TRY(Force(t, iterable));
+  const Object* object = AsObject(forced);
+  if (object == nullptr) return Native(t, PyObject_GetIter(forced.get()));
+  if (!CD_TRY(IsIterable(t, forced)))
+    return Raise(PyExc_TypeError, "'%s' object is not iterable", object->type()->tp_name);
+  const Ref iterator = CD_TRY(CallSpecial(t, forced, CD_NAME("__iter__")));
+  if (!iterator) return Native(t, PySeqIter_New(forced.get()));
+  return CD_TRY(Lookup(t, TypeOf(t, iterator), CD_NAME("__next__"))) ? Force(t, iterator) : BadCall(t);
+}
+
+Maybe<Ref> Next(Tracer& t, Value iterator) {
+  const Ref forced = CD_TRY(Force(t, iterator));
+  Object* object = AsObject(forced);
+  if (object != nullptr && object->kind == Kind::kGenerator) {
+    Resumption next = CD_TRY(Resume(t, *object, Py_None, false));
+    return next.finished ? Ref() : std::move(next.value);
+  }
+  if (object != nullptr && object->existed() && IsImmutable(object->type()) && object->type()->tp_iternext != nullptr) {
+    return NextOfExisting(t, *object);
+  }
+  Ref item;
+  if (object == nullptr && PyIter_Check(forced.get()) != 0) {
+    PyObject* next = Py_TYPE(forced.get())->tp_iternext(forced.get());
+    if (next == nullptr && PyErr_Occurred() == nullptr && !t.stopped()) return Ref();
+    item = Native(t, next);
+  } else {
+    const Ref method = CD_TRY(Lookup(t, TypeOf(t, forced), CD_NAME("__next__")));
+    if (!method) return Raise(PyExc_TypeError, "'%s' object is not an iterator", TypeOf(t, forced)->tp_name);
+    item = CallMethod(t, method, forced, {});
+  }
+  if (!item && !Catch(t, PyExc_StopIteration)) return Failure{};
+  return item;
+}
+
+Maybe<std::vector<Ref>> Collect(Tracer& t, Value iterable) {
+  const Ref forced = CD_TRY(UnwrapExact(t, iterable));
+  std::vector<Ref> items;
+  if (PyTuple_Check(forced.get()) || PyList_Check(forced.get())) {
+    items.reserve(ItemsOf(forced).size() + 1);
+    std::ranges::transform(ItemsOf(forced), std::back_inserter(items), Own);
+    return items;
+  }
+  const Ref iterator = CD_TRY(Iterate(t, forced));
+  while (Ref item = CD_TRY(Next(t, iterator))) items.push_back(std::move(item));
+  return items;
+}
+
+Maybe<Ref> NextOfExisting(Tracer& t, Object& iterator) {
+  // CPython advances the iterator of a loop that has broken, so that one graph serves all its iterations.
+  const auto is_iterator = [&](const Ref& value) {
+    return value && AsObject(value)->resolved.get() == iterator.self();
+  };
+  if (std::ranges::any_of(t.resumed_stack, is_iterator)) return t.Break(Reason::kHandedBack, "the loop's iterator");
+  if (!bridge::IsPeekable(iterator.type())) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
+  CD_TRY(RequireUnchangedSequence(t, iterator));
+  const guards::SourceId skip = t.guards.Constant(CD_TRY(bridge::NewInt(iterator.consumed)).get());
+  const guards::SourceId source = t.guards.Call(PeekFunction(), {iterator.source, skip}, "list({})[{}]");
+  const Ref item = bridge::PeekIterator(iterator.real.get(), iterator.consumed++);
+  t.guards.ExpectPresent(source, static_cast<bool>(item));
+  return item ? Lazy(t, item.get(), source) : Ref();
+}
+
+Maybe<Resumption> Send(Tracer& t, Value iterator, Value value) {
+  const Ref forced = CD_TRY(Force(t, iterator));
+  if (Object* generator = AsObject(forced, Kind::kGenerator)) return Resume(t, *generator, value, false);
+  if (!IsNone(t, value)) return AfterMethod(t, Call(t, CD_TRY(GetAttr(t, forced, CD_NAME("send"))), {value}));
+  return AfterMethod(t, CallMethod(t, CD_TRY(Lookup(t, TypeOf(t, forced), CD_NAME("__next__"))), forced, {}));
+}
+
+Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception) {
+  const Ref forced = CD_TRY(Force(t, iterator));
+  Object* generator = AsObject(forced, Kind::kGenerator);
+  if (generator == nullptr) {
+    const Ref method = CD_TRY(FindAttr(t, forced, CD_NAME("throw")));
+    return method ? AfterMethod(t, Call(t, method, {exception})) : Reraise(t, exception);
+  }
+  const Nesting nesting = CD_TRY(Nesting::Enter(t));
+  const Ref delegate = DelegateOf(*generator);
+  if (!delegate || IsA(t, exception, bridge::AsType(PyExc_GeneratorExit))) {
+    if (!delegate || Close(t, delegate).ok()) Reraise(t, exception);
+  } else if (Maybe<Resumption> inner = Throw(t, delegate, exception); inner.ok()) {
+    Resumption next = inner.take();
+    if (!next.finished) return next;
+    RaiseStop(next.value);
+  }
+  return Resume(t, *generator, Py_None, true);
+}
+
+Done Close(Tracer& t, Value iterator) {
+  const Ref forced = CD_TRY(Force(t, iterator));
+  if (AsObject(forced, Kind::kGenerator) == nullptr) {
+    if (const Ref method = CD_TRY(FindAttr(t, forced, CD_NAME("close")))) CD_TRY(Call(t, method, {}));
+    return kDone;
+  }
+  Maybe<Resumption> outcome = Throw(t, forced, CD_TRY(Native(t, PyObject_CallNoArgs(PyExc_GeneratorExit))));
+  if (!outcome.ok()) return Catch(t, PyExc_GeneratorExit) ? Done(kDone) : Failure{};
+  if (!outcome.take().finished) return Raise(PyExc_RuntimeError, "generator ignored GeneratorExit");
+  return kDone;
+}
+
+bool CleansUpOnDeath(const Object& generator) {
+  const Frame& frame = *generator.frame;
+  if (frame.state != State::kSuspended) return false;
+  const std::vector<bytecode::Instruction>& code = frame.code->code.instructions;
+  // The compiler gives every generator two handlers of its own, which run none of the user's code.
+  std::optional<bytecode::Handler> handler = code[frame.index].handler;
+  if (handler && code[handler->target].op == Op::kCleanupThrow) handler = code[handler->target].handler;
+  return handler && code[handler->target].op != Op::kCallIntrinsic1;
+}
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,34 @@
+// Iterators and generators.
+#pragma once
+
+#include <Python.h>
+
+#include <vector>
+
+#include "tracer/state/tracer.h"
+
+namespace dynamo::tracer {
+
+Maybe<bool> IsIterable(Tracer& t, Value value);
+Ref Iterate(Tracer& t, Value iterable);
+// Null at the end.
+Maybe<Ref> Next(Tracer& t, Value iterator);
+Maybe<std::vector<Ref>> Collect(Tracer& t, Value iterable);
+
+// The next item of an iterator that existed before the trace, which replay then really advances. Null at the end.
+Maybe<Ref> NextOfExisting(Tracer& t, Object& iterator);
+
+// What a generator yielded, or what it returned.
+struct Resumption {
+  Ref value;
+  bool finished = false;
+};
+// These take a generator, or any iterator that `yield from` can delegate to.
+Maybe<Resumption> Send(Tracer& t, Value iterator, Value value);
+Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception);
+Done Close(Tracer& t, Value iterator);
+
+// Whether a generator would run a `finally` block, or the like, if it died now.
+bool CleansUpOnDeath(const Object& generator);
+
+}  // namespace dynamo::tracer

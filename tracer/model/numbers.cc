@@ -1,0 +1,51 @@
+#include "tracer/model/numbers.h"
+
+#include <algorithm>
+
+#include "tracer/model/values.h"
+#include "tracer/number_history.h"
+
+namespace dynamo::tracer {
+
+bool IsVarying(Tracer& t, Value value) {
+  Object* lazy = AsObject(value, Object::Kind::kLazy);
+  if (lazy == nullptr || lazy->resolved || (lazy->type() != &PyLong_Type && lazy->type() != &PyFloat_Type))
+    return false;
+  if (!lazy->varying && !t.history.empty()) {
+    lazy->varying = t.history.IsVarying(t.guards.NameOf(lazy->source), lazy->real.get());
+  }
+  return lazy->varying;
+}
+
+bool AreVaryingNumbers(Tracer& t, const Args& args) {
+  const auto is_varying = [&t](const Ref& value) { return IsVarying(t, value); };
+  const auto is_number = [&t](const Ref& value) {
+    const PyTypeObject* type = TypeOf(t, value);
+    return (type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type) &&
+           AsObject(value, Object::Kind::kAddress) == nullptr;
+  };
+  return args.keywords.empty() && std::ranges::any_of(args.positional, is_varying) &&
+         std::ranges::all_of(args.positional, is_number);
+}
+
+Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view pattern) {
+  std::vector<PyObject*> reals;
+  std::vector<guards::SourceId> sources;
+  for (const Ref& value : args.positional) {
+    const Object* object = AsObject(value);
+    TypeOf(t, value);
+    reals.push_back(object != nullptr ? object->real.get() : value.get());
+    sources.push_back(object != nullptr ? object->source : t.guards.Constant(value.get()));
+  }
+  const Ref real = Ref::Steal(PyObject_Vectorcall(function, reals.data(), reals.size(), nullptr));
+  if (!real) {
+    PyErr_Clear();
+    return {};
+  }
+  Ref result = Lazy(t, real.get(), t.guards.Call(function, std::move(sources), pattern));
+  AsObject(result)->varying = true;
+  TypeOf(t, result);  // Even if the result is never used, a call on which it raises must not pass.
+  return result;
+}
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,77 @@
+// `raise`, `try` and `with`.
+#include "tracer/model/exceptions.h"
+
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
+#include "tracer/model/values.h"
+#include "tracer/opcodes/handlers.h"
+
+namespace dynamo::tracer {
+namespace {
+
+Done RaiseVarargs(Tracer& t, Frame& frame, const Instruction& in) {
+  const std::vector<Ref> operands = frame.Pop(in.arg);
+  if (!operands.empty()) return RaiseValue(t, operands[0], operands.size() > 1 ? operands[1].get() : nullptr);
+  return t.handled ? Reraise(t, t.handled) : t.Break(Reason::kRaises, "the exception being handled");
+}
+
+Done ReraiseOp(Tracer& t, Frame& frame, const Instruction& /*in*/) { return Reraise(t, frame.Pop()); }
+
+Done LoadAssertionError(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  return Push(frame, Constant(t, PyExc_AssertionError));
+}
+
+// CPython enters and leaves the handler of an exception that it raised itself, because the thread must know of it.
+Done PushExcInfo(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  Ref exception = frame.Pop();
+  if (AsObject(exception)->existed()) return t.Break(Reason::kHandedBack, "the exception");
+  Ref saved = t.heap.New(Object::Kind::kInternal, bridge::AsType(PyExc_BaseException));
+  AsObject(saved)->parts = {t.handled};
+  SetHandled(t, exception);
+  ++frame.open_handlers;
+  frame.Push(std::move(saved));
+  return Push(frame, std::move(exception));
+}
+
+Done PopExcept(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  if (frame.open_handlers == 0) return t.Break(Reason::kHandedBack, "the exception");
+  --frame.open_handlers;
+  SetHandled(t, AsObject(frame.Pop())->parts[0]);
+  return kDone;
+}
+
+Done CheckExcMatch(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  const Ref pattern = frame.Pop();
+  return Push(frame, Bool(CD_TRY(Matches(t, frame.Top(), pattern))));
+}
+
+Done BeforeWith(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  const Ref manager = frame.Pop();
+  PyTypeObject* type = TypeOf(t, manager);
+  const Ref enter = CD_TRY(Lookup(t, type, CD_NAME("__enter__")));
+  const Ref exit = CD_TRY(Lookup(t, type, CD_NAME("__exit__")));
+  if (!enter || !exit) return BadCall(t);
+  frame.Push(CD_TRY(Bind(t, exit, manager, type)));
+  return Push(frame, CallMethod(t, enter, manager, {}));
+}
+
+Done WithExceptStart(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  const Value exception = frame.Top();
+  if (frame.open_handlers == 0) return t.Break(Reason::kHandedBack, "the exception");
+  return Push(frame, Call(t, frame.Top(4), {Constant(t, TypeOf(t, exception)), exception, NewTraceback(t)}));
+}
+
+}  // namespace
+
+void AddExceptionHandlers(HandlerTable& table) {
+  table[Op::kRaiseVarargs] = RaiseVarargs;
+  table[Op::kReraise] = ReraiseOp;
+  table[Op::kLoadAssertionError] = LoadAssertionError;
+  table[Op::kPushExcInfo] = PushExcInfo;
+  table[Op::kPopExcept] = PopExcept;
+  table[Op::kCheckExcMatch] = CheckExcMatch;
+  table[Op::kBeforeWith] = BeforeWith;
+  table[Op::kWithExceptStart] = WithExceptStart;
+}
+
+}  // namespace dynamo::tracer

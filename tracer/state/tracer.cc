@@ -1,0 +1,36 @@
+#include "tracer/state/tracer.h"
+
+#include "tracer/code.h"
+
+namespace dynamo::tracer {
+
+Failure Tracer::Break(Reason reason, std::string detail, std::optional<int64_t> at) {
+  if (!stopped()) {
+    report = BreakReport{.reason = reason, .detail = std::move(detail)};
+    for (const Frame* frame : frames) {
+      const int line = frame->code->code.instructions[frame->index].position.line;
+      report->stack.push_back({frame->code->file, line, frame->code->name});
+    }
+    break_step = at.value_or(step);
+  }
+  return Unwind();
+}
+
+Failure Tracer::Interrupt() {
+  interruption = bridge::TakeException();
+  return Unwind();
+}
+
+Failure Tracer::Unwind() {
+  static PyObject* const stop = PyErr_NewException("cdynamo.TraceStopped", PyExc_BaseException, nullptr);
+  PyErr_SetNone(stop);
+  return {};
+}
+
+Maybe<Nesting> Nesting::Enter(Tracer& tracer) {
+  constexpr int kMaxNesting = 400;
+  if (tracer.nesting >= kMaxNesting) return tracer.Break(Reason::kTooDeep, std::to_string(kMaxNesting));
+  return Nesting(tracer);
+}
+
+}  // namespace dynamo::tracer

@@ -1,0 +1,59 @@
+// The tracer's entry point: from a frame's values to a graph, the guards that make it valid, and what to do after it.
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "bytecode/continuation.h"
+#include "guards/guard_set.h"
+#include "side_effects/replay.h"
+#include "tracer/break_reason.h"
+#include "tracer/number_history.h"
+#include "tracer/recording/recording.h"
+
+namespace dynamo::tracer {
+
+// Imports what the tracer models. Call it once, after bridge::InitializeTorch(). Leaves no Python error set.
+absl::Status Initialize();
+
+struct TraceRequest {
+  PyObject* function = nullptr;
+  PyCodeObject* code = nullptr;
+  // Null at the frame's start, where `values` are the arguments. Otherwise they are a continuation's state.
+  const bytecode::ResumePoint* point = nullptr;
+  std::span<PyObject* const> values;
+  bool fullgraph = false;  // Report the first break instead of capturing up to it.
+  NumberHistory* history = nullptr;
+  PyTypeObject* wrapper_type = nullptr;  // Its instances only forward calls to their `__wrapped__`.
+};
+
+struct Capture {
+  enum class Outcome : uint8_t {
+    kReturns,      // The replay gives the frame's result.
+    kBreaks,       // The replay gives the frame's state at `resume`, where CPython must run one instruction.
+    kEager,        // CPython must run the rest of the frame. Only `guards` and `report` are set.
+    kRefused,      // There is a break, and `fullgraph` forbids it. Only `report` is set.
+    kInterrupted,  // A Python exception, such as KeyboardInterrupt, is set.
+  };
+
+  Outcome outcome = Outcome::kEager;
+  std::optional<BreakReport> report;
+  guards::GuardSet guards;
+  // What the guards gather: first the values that the replay loads, then the graph's inputs.
+  std::vector<guards::SourceId> gathered;
+  std::optional<Recording> recording;  // Empty if no tensor is computed.
+  std::vector<bridge::Ref> example_inputs;
+  side_effects::Replay replay;
+  bytecode::ResumePoint resume;
+};
+
+// Traces a frame without running it: no object that the program can reach is changed. Needs the GIL, and no frame hook
+// on this thread.
+Capture Trace(const TraceRequest& request);
+
+}  // namespace dynamo::tracer
