@@ -1,0 +1,23 @@
+// Hands a frame back to CPython in the middle. `state` is a list of the frame's values at `site` (see
+// bytecode/continuation.h), which the call empties. `function` supplies the globals and the closure. Needs the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include "bridge/python/ref.h"
+#include "runtime/cache.h"
+
+namespace dynamo::runtime {
+
+// Runs the frame to its end, and returns its result.
+bridge::Ref RunRest(CodeState& code, Site& site, PyObject* function, PyObject* state);
+
+struct StepResult {
+  Site* site = nullptr;  // Null if the frame has ended.
+  bridge::Ref value;     // The state at `site`, or the frame's result, which is null if it raised.
+};
+
+// Runs one instruction.
+StepResult RunStep(CodeState& code, Site& site, PyObject* function, PyObject* state);
+
+}  // namespace dynamo::runtime

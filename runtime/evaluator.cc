@@ -1,0 +1,144 @@
+#include "runtime/evaluator.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/inlined_vector.h"
+#include "runtime/cache.h"
+#include "runtime/compile_lock.h"
+#include "runtime/continuations.h"
+#include "runtime/convert_frame.h"
+#include "runtime/skip_rules.h"
+
+namespace dynamo::runtime {
+namespace {
+
+using bridge::Ref;
+
+// A hooked call uses the C stack. Deeper ones run without the hook, so recursion goes as far as it does in eager.
+constexpr int kMaxHookedDepth = 150;
+thread_local int hooked_depth = 0;
+
+// New references, in a form that C interfaces can fill and read.
+class OwnedValues {
+ public:
+  OwnedValues() = default;
+  ~OwnedValues() {
+    for (PyObject* value : values_) Py_XDECREF(value);
+  }
+  OwnedValues(const OwnedValues&) = delete;
+  OwnedValues& operator=(const OwnedValues&) = delete;
+
+  // Makes room for `count`. None may have been filled in yet.
+  PyObject** Prepare(size_t count) {
+    values_.assign(count, nullptr);
+    return values_.data();
+  }
+  std::span<PyObject* const> values() const { return values_; }
+
+ private:
+  absl::InlinedVector<PyObject*, 16> values_;
+};
+
+// How a frame goes on from a site.
+struct Progress {
+  enum class Kind : uint8_t {
+    kEnded,        // `value` is its result, or null if it raised.
+    kBroke,        // `value` is its state at `site`.
+    kEager,        // Nothing has happened. CPython runs it, and its callees may be compiled.
+    kWhollyEager,  // The same, but its callees run eagerly too.
+  };
+  Kind kind = Kind::kEnded;
+  Ref value;
+  Site* site = nullptr;
+};
+
+std::shared_ptr<CacheEntry> FindEntry(const FrameAtSite& frame, const CompileOptions& options, OwnedValues& gathered) {
+  std::vector<std::shared_ptr<CacheEntry>>& entries = frame.site.entries;
+  for (size_t i = 0; i < entries.size(); ++i) {  // A guard that calls Python may let another thread change the list.
+    std::shared_ptr<CacheEntry> entry = entries[i];
+    if (!entry->Serves(options)) continue;
+    if (!entry->guards.Evaluate({frame.function, frame.values.data()},
+                                gathered.Prepare(entry->guards.gathered_count())))
+      continue;
+    if (i > 0 && i < entries.size()) std::rotate(entries.begin(), entries.begin() + i, entries.begin() + i + 1);
+    return entry;
+  }
+  return nullptr;
+}
+
+Progress RunEntry(const CacheEntry& entry, std::span<PyObject* const> gathered) {
+  // Under `fullgraph` an eager entry stands for an exception, which must not turn into a callee's `Unsupported`.
+  if (entry.eager) return {entry.options.fullgraph ? Progress::Kind::kWhollyEager : Progress::Kind::kEager};
+  OwnedValues outputs;
+  if (entry.graph != nullptr) {
+    const RunResult result =
+        entry.graph->Run(gathered.last(entry.input_count).data(), outputs.Prepare(entry.output_count));
+    if (result != RunResult::kOk)
+      return {result == RunResult::kRaised ? Progress::Kind::kEnded : Progress::Kind::kWhollyEager};
+  }
+  Ref value = entry.replay.Run(gathered.data(), outputs.values().data());
+  const bool broke = value && entry.break_site != nullptr;
+  return {broke ? Progress::Kind::kBroke : Progress::Kind::kEnded, std::move(value), entry.break_site};
+}
+
+Progress Advance(const FrameAtSite& frame, const CompileOptions& options, bool always_try) {
+  const bridge::FrameHookScope unhooked(nullptr);
+  OwnedValues gathered;
+  std::shared_ptr<CacheEntry> entry = FindEntry(frame, options, gathered);
+  if (entry == nullptr) {
+    if (!always_try && !MayUseTensors(frame.function, frame.values)) return {Progress::Kind::kEager};
+    const CompileLock lock;
+    entry = FindEntry(frame, options, gathered);  // Another thread may have compiled it meanwhile.
+    if (entry == nullptr && ConvertFrame(frame, options) != nullptr) entry = FindEntry(frame, options, gathered);
+    if (entry == nullptr) return {PyErr_Occurred() != nullptr ? Progress::Kind::kEnded : Progress::Kind::kWhollyEager};
+  }
+  return RunEntry(*entry, gathered.values());
+}
+
+template <typename Run>
+PyObject* RunEagerly(Progress::Kind kind, Run run) {
+  if (kind == Progress::Kind::kEager) return run();
+  const bridge::FrameHookScope unhooked(nullptr);
+  return run();
+}
+
+// Takes a frame from its first break to its end.
+PyObject* RunPastBreaks(CodeState& code, PyObject* function, const CompileOptions& options, Progress progress) {
+  while (progress.kind == Progress::Kind::kBroke) {
+    StepResult step = RunStep(code, *progress.site, function, progress.value.get());
+    if (step.site == nullptr) return step.value.release();
+    PyObject* state = step.value.get();
+    const std::span values(PySequence_Fast_ITEMS(state), PyList_GET_SIZE(state));
+    progress = Advance({code, *step.site, function, values}, options, true);
+    if (progress.kind == Progress::Kind::kEager || progress.kind == Progress::Kind::kWhollyEager) {
+      return RunEagerly(progress.kind, [&] { return RunRest(code, *step.site, function, state).release(); });
+    }
+  }
+  return progress.value.release();
+}
+
+}  // namespace
+
+PyObject* Evaluator::Evaluate(bridge::PendingFrame frame) {
+  const auto run = [&frame] { return frame.Run(); };
+  if (hooked_depth >= kMaxHookedDepth) return RunEagerly(Progress::Kind::kWhollyEager, run);
+  ++hooked_depth;
+  const absl::Cleanup leave = [] { --hooked_depth; };
+
+  auto* const code_object = reinterpret_cast<PyObject*>(frame.code());
+  CodeState* code = CodeState::Of(frame.code());
+  const bool is_root = code_object == root_code_;
+  if (code == nullptr || (code->skipped && !is_root)) return run();
+
+  Progress progress = Advance({*code, code->start(), frame.function(), frame.arguments()}, options_, is_root);
+  if (progress.kind == Progress::Kind::kEager || progress.kind == Progress::Kind::kWhollyEager) {
+    return RunEagerly(progress.kind, run);
+  }
+  const Ref function = Ref::Borrow(frame.function());
+  const Ref keep_code = Ref::Borrow(code_object);
+  frame.Discard();
+  return RunPastBreaks(*code, function.get(), options_, std::move(progress));
+}
+
+}  // namespace dynamo::runtime

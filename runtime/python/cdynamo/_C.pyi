@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Any
+
+version: str
+
+class TorchDynamoException(RuntimeError): ...
+class Unsupported(TorchDynamoException): ...
+class InvalidBackend(TorchDynamoException): ...
+class FailOnRecompileLimitHit(Exception): ...
+
+class BackendCompilerFailed(TorchDynamoException):
+    inner_exception: Exception
+
+class CallbackHandler:
+    """Callbacks take a trigger's value and a compile id. `at_end` chooses between the start and the end callbacks."""
+
+    def __new__(cls, of_compiler: bool, /) -> CallbackHandler: ...
+    def register(self, at_end: bool, callback: Callable[[int, str], object], /) -> None: ...
+    def remove(self, at_end: bool, callback: Callable[[int, str], object], /) -> None: ...
+    def list(self, at_end: bool, /) -> tuple[Any, ...]: ...
+    def clear(self) -> None: ...
+    def bracket(self, at_end: bool, trigger: int, compile_id: str, /) -> None:
+        """Begins or ends a compilation, and runs the callbacks if no other is under way."""
+
+def compile(
+    target: Callable[..., Any], fullgraph: bool, backend: Callable[..., Any] | None, keywords: dict[str, Any], /
+) -> Callable[..., Any]: ...
+def reset() -> None: ...
+def graph_summaries() -> tuple[tuple[int, tuple[str, ...], str], ...]:
+    """For each cached graph: its generated kernels, its ATen calls, and why it runs wholly through ATen, if it does."""
+
+def start_profile() -> None:
+    """Times each launch of the cached graphs from now on."""
+
+def take_profile() -> tuple[tuple[str, bool, float], ...]:
+    """Ends the profile. For each launch: its name, whether it is an ATen call, and its total seconds."""

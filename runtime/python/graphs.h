@@ -1,0 +1,12 @@
+// Module functions that report on the graphs in the cache, for tests and benchmarks.
+#pragma once
+
+#include <Python.h>
+
+namespace dynamo::runtime {
+
+PyObject* GraphSummaries(PyObject* module, PyObject* unused);
+PyObject* StartProfile(PyObject* module, PyObject* unused);
+PyObject* TakeProfile(PyObject* module, PyObject* unused);
+
+}  // namespace dynamo::runtime
