@@ -90,6 +90,7 @@ def view_as_other_types(x: Tensor) -> tuple[Tensor, ...]:
 FUNCTIONS = [
     lambda x: x * 2 + 1,
     lambda x: (x, x.contiguous(), x.t(), x.t() + 1, x[:0].sin()),
+    lambda x: (x[0].unsqueeze_(0) + 1, x[1:].t_()),
     write_through_views,
     share_a_buffer,
     fill_constants,

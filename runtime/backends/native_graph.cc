@@ -63,16 +63,31 @@ absl::Status CheckViewsCanBeRebuilt(const tracer::Recording& recording, const gr
   return absl::OkStatus();
 }
 
+// The inputs whose versions a run must advance, each as often as eager would. An op such as `t_` on a view counts too,
+// unless it is among the `view_calls` that the run makes for real.
+std::vector<int> VersionBumps(const tracer::Recording& recording, const graph::aten::Lowered& lowered,
+                              const std::vector<int>& view_calls) {
+  std::vector<int> bumps;
+  for (const auto& [input, count] : lowered.written_inputs) bumps.insert(bumps.end(), count, input);
+  for (int position = 0; position < std::ssize(recording.calls); ++position) {
+    if (!recording.calls[position].op->changes_metadata || std::ranges::binary_search(view_calls, position)) continue;
+    bumps.push_back(tracer::InputBehind(recording.program, tracer::Operands(recording.program.calls()[position])[0]));
+  }
+  std::erase_if(bumps, [&](int input) { return input < 0 || recording.inputs[input].is_inference; });
+  return bumps;
+}
+
 class NativeGraph final : public CompiledGraph {
  public:
-  NativeGraph(std::unique_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan)
+  NativeGraph(std::unique_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan,
+              const std::vector<int>& view_calls)
       : aten_(std::move(aten)),
         footprint_(aten_->footprint()),
         plan_(std::move(plan)),
         release_gil_(plan_->estimated_seconds() > kSecondsWorthReleasingGil),
-        views_(recording(), ViewCalls(recording(), ViewOutputs(recording(), lowered))),
+        views_(recording(), view_calls),
+        version_bumps_(VersionBumps(recording(), lowered, view_calls)),
         outputs_(std::move(lowered.outputs)),
-        written_inputs_(std::move(lowered.written_inputs)),
         opaque_calls_(std::move(lowered.opaque_calls)) {
     for (const graph::Output& output : lowered.graph.outputs()) {
       const graph::TensorType& type = lowered.graph.type(output.value);
@@ -103,7 +118,7 @@ class NativeGraph final : public CompiledGraph {
       if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
       return checkpoint.Fail(!host.made_external_call());
     }
-    BumpVersions(inputs);
+    for (const int input : version_bumps_) bridge::BumpVersion(footprint_.inputs[input].Tensor(inputs));
     if (!views_.empty()) return DeliverWithViews(inputs, buffers, outputs);
     for (const OutputSource& source : outputs_) *outputs++ = Py_NewRef(Origin(source, inputs, buffers));
     return RunResult::kOk;
@@ -140,13 +155,6 @@ class NativeGraph final : public CompiledGraph {
 
   const tracer::Recording& recording() const { return aten_->recording(); }
 
-  void BumpVersions(PyObject* const* inputs) const {
-    for (const graph::aten::WrittenInput& written : written_inputs_) {
-      const Footprint::Input& input = footprint_.inputs[written.input];
-      for (int i = 0; i < written.version_bumps && !input.is_inference; ++i) bridge::BumpVersion(input.Tensor(inputs));
-    }
-  }
-
   // The input or buffer that an output is, or is a view of.
   PyObject* Origin(const OutputSource& source, PyObject* const* inputs, const Tensors& buffers) const {
     const bool is_input = source.kind == OutputSource::Kind::kInput || source.kind == OutputSource::Kind::kViewOfInput;
@@ -162,7 +170,7 @@ class NativeGraph final : public CompiledGraph {
       tensors[origin.index] = Ref::Borrow(Origin(outputs_[i], inputs, buffers));
     }
     if (views_.Run(tensors, /*undo_limit=*/0)) {
-      const bool undoable = written_inputs_.empty() && !footprint_.draws_random;
+      const bool undoable = footprint_.written.empty() && !footprint_.draws_random;
       return Checkpoint(footprint_).Fail(undoable);
     }
     for (const TensorId id : recording().outputs) *outputs++ = Py_NewRef(tensors[id.index].get());
@@ -174,8 +182,8 @@ class NativeGraph final : public CompiledGraph {
   const std::unique_ptr<codegen::Plan> plan_;
   const bool release_gil_;
   const Interpreter views_;
+  const std::vector<int> version_bumps_;
   const std::vector<OutputSource> outputs_;
-  const std::vector<graph::aten::WrittenInput> written_inputs_;
   const std::vector<graph::aten::OpaqueCall> opaque_calls_;
   std::vector<Buffer> buffers_;
 };
@@ -198,7 +206,8 @@ absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGrap
   absl::StatusOr<std::unique_ptr<codegen::Plan>> plan = codegen::Compile(lowered->graph);
   PyEval_RestoreThread(thread);
   if (!plan.ok()) return plan.status();
-  return std::make_unique<NativeGraph>(std::move(aten), *std::move(lowered), *std::move(plan));
+  const std::vector<int> view_calls = ViewCalls(recording, ViewOutputs(recording, *lowered));
+  return std::make_unique<NativeGraph>(std::move(aten), *std::move(lowered), *std::move(plan), view_calls);
 }
 
 }  // namespace

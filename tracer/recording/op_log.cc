@@ -135,7 +135,7 @@ absl::StatusOr<Ref> OpLog::LiftConstant(PyObject* tensor) {
     return kwargs ? Record(**op, args.get(), kwargs.get()) : PythonFailure();
   }
   const absl::StatusOr<Ref> input = AddProgramInput(tensor, /*is_constant=*/true);
-  if (!input.ok()) return input;
+  if (!input.ok()) return input.status();
   const Ref args = bridge::NewTuple({input->get()});
   return args ? Record(**op, args.get(), nullptr) : PythonFailure();
 }
@@ -354,6 +354,7 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
 
   std::vector<ProgramInput> all_inputs = std::exchange(recording_.inputs, {});
   std::vector<int> caller_numbers;  // Constants take no number.
+  caller_numbers.reserve(all_inputs.size());
   for (int number = 0; const ProgramInput& input : all_inputs) caller_numbers.push_back(input.constant ? -1 : number++);
   for (const int kept : recording_.program.RemoveUnusedInputs(recording_.outputs)) {
     if (caller_numbers[kept] >= 0) recording_.used_inputs.push_back(caller_numbers[kept]);

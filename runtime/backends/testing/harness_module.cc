@@ -100,6 +100,7 @@ PyObject* Run(PyObject* /*module*/, PyObject* const* args, Py_ssize_t /*count*/)
 PyObject* Summary(PyObject* /*module*/, PyObject* capsule) {
   const GraphSummary summary = Unbox<CompiledGraph>(capsule).Summary();
   std::vector<Ref> calls;
+  calls.reserve(summary.aten_calls.size());
   for (const std::string& name : summary.aten_calls) calls.push_back(bridge::NewString(name));
   return Py_BuildValue("iNs", summary.generated_kernels, bridge::NewTuple(std::span<const Ref>(calls)).release(),
                        summary.fallback_reason.c_str());
