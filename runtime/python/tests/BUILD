@@ -1,0 +1,17 @@
+load("//tools/bazel:python.bzl", "pytest_test")
+
+# One target for each prefix of the files' names, since every target pays for importing PyTorch.
+[
+    pytest_test(
+        name = topic + "_test",
+        srcs = ["conftest.py"] + glob([
+            topic + "_*.py",
+            "testing/*.py",
+        ]),
+        deps = ["//runtime/python:cdynamo"],
+    )
+    for topic in [
+        "ops",
+        "torch",
+    ]
+]
