@@ -14,6 +14,7 @@
 #include "codegen/fusion/fuse.h"
 #include "codegen/passes/hoist_checks.h"
 #include "codegen/passes/legalize.h"
+#include "codegen/passes/share_heads.h"
 #include "codegen/passes/split_reductions.h"
 #include "codegen/passes/static_sizes.h"
 #include "codegen/plan/contents.h"
@@ -39,6 +40,7 @@ absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input) {
   if (absl::Status valid = graph::Verify(input); !valid.ok()) return valid;
   if (absl::Status is_static = RequireStaticSizes(input); !is_static.ok()) return is_static;
   absl::StatusOr<graph::Graph> graph = Legalize(input);
+  if (graph.ok()) graph = ShareHeads(*std::move(graph));
   if (graph.ok()) graph = SplitReductions(*std::move(graph));
   if (graph.ok()) graph = HoistChecks(*std::move(graph));
   return graph;

@@ -34,6 +34,7 @@ class CompileTest : public ::testing::Test {
       const int threads = isa == cpu::Isa::kAvx2 ? 3 : 2;
       const auto plan = Compile(graph, {.isa = std::string(cpu::Name(isa)), .threads = threads});
       ASSERT_TRUE(plan.ok()) << plan.status();
+      launch_count_ = (*plan)->launch_count();
       EXPECT_EQ(oracle::ComparePlan(**plan, graph, inputs, *reference, oracle::GuardedBuffer::Flush::kEnd),
                 absl::OkStatus())
           << cpu::Name(isa) << "\n"
@@ -42,6 +43,7 @@ class CompileTest : public ::testing::Test {
   }
 
   testing::Layers b_;
+  int launch_count_ = 0;
 };
 
 TEST_F(CompileTest, RowBuffersOnTheStackAndInScratch) {
@@ -58,7 +60,12 @@ TEST_F(CompileTest, NormWithResidualOutput) {
 }
 
 TEST_F(CompileTest, ColumnsSplitIntoPaddedChunks) {
-  b_.Output(b_.Standardize(b_.Floats({1031, 130}), 0));
+  b_.Output(b_.Standardize(b_.Floats({2039, 66}), 0));
+  ExpectMatchesReference();
+}
+
+TEST_F(CompileTest, ColumnsSharedAmongThreads) {
+  b_.Output(b_.Standardize(b_.Floats({300, 250}), 0));
   ExpectMatchesReference();
 }
 
@@ -122,6 +129,17 @@ TEST_F(CompileTest, EpiloguesOfEachTemplate) {
   const ValueId mixed = b_.Attention(heads, heads, heads, std::nullopt, {.scale = 0.001});
   b_.Output(b_.Plus(b_.Reshape(b_.Transpose(mixed, 1, 2), {2, 30, 40}), 1));
   ExpectMatchesReference();
+}
+
+TEST_F(CompileTest, RepeatedHeadsAreSharedAndNotCopied) {
+  const auto repeated = [&] {
+    return b_.Reshape(b_.Expand(b_.Floats({2, 2, 1, 5, 8}), {2, 2, 3, 5, 8}), {2, 6, 5, 8});
+  };
+  const ValueId keys = repeated();
+  const ValueId values = repeated();
+  b_.Output(b_.Attention(b_.Floats({2, 6, 4, 8}), keys, values, std::nullopt, {.scale = 0.1}));
+  ExpectMatchesReference();
+  EXPECT_EQ(launch_count_, 1);
 }
 
 TEST_F(CompileTest, ConvolutionOverFourDimensions) {

@@ -44,7 +44,10 @@ bool CostModel::PrefersRecomputing(ValueId value, double evaluations) const {
   return evaluations * padding * (compute - load) <= elements * padding * (compute + 2 * load) + kLaunchCost;
 }
 
-bool CostModel::IsTrivial(ValueId value) const { return tree_costs_[value.index] <= LoadCost(value) + 1; }
+bool CostModel::IsTrivial(ValueId value) const {
+  // A pad passes its uses on, so a costly source is stored without the padding.
+  return tree_costs_[value.index] <= LoadCost(value) + 1 || graph_.producer(value).Is<op::Pad>();
+}
 
 int CostModel::OwnCost(ValueId value) const {
   const graph::Node& node = graph_.producer(value);
@@ -68,9 +71,8 @@ int CostModel::TreeCost(ValueId value) const {
     const ValueId source = node.operands[0];
     return ElementCount(graph_, value) > ElementCount(graph_, source) ? kCachedLoadCost : cost_of(source);
   }
-  if (node.Is<op::Pad>() || node.Is<op::Concat>()) {
+  if (node.Is<op::Pad>() || node.Is<op::Concat>())
     return cost_of(*std::ranges::max_element(node.operands, {}, cost_of));
-  }
   if (!node.Is<op::Pointwise>() && !node.Is<op::Gather>()) return LoadCost(value);
   int cost = OwnCost(value);
   for (ValueId operand : node.operands) cost += cost_of(operand);

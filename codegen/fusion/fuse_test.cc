@@ -71,6 +71,12 @@ TEST_F(FuseTest, NormAlsoStoresTheResidualSumThatItReads) {
   EXPECT_THAT(Steps(), ElementsAre(AllOf(HasSubstr("load*2"), HasSubstr("store*2"))));
 }
 
+TEST_F(FuseTest, OutputsOfOneOperandShareANest) {
+  const ValueId angle = b_.Floats({256, 64});
+  for (ScalarOp op : {ScalarOp::kSin, ScalarOp::kCos}) b_.Output(b_.Unary(op, angle));
+  EXPECT_THAT(Steps(), ElementsAre("loops [256, 64] { load cos sin store*2 }"));
+}
+
 TEST_F(FuseTest, ColumnStatisticsAreNotRecomputedForEachRow) {
   b_.Output(b_.Standardize(b_.Floats({100, 250}), 0));
   EXPECT_THAT(Steps(), ElementsAre(AllOf(StartsWith("loops [250]"), HasSubstr("rsqrt"), HasSubstr("store*2")),
@@ -118,6 +124,13 @@ TEST_F(FuseTest, ImagesStayChannelsLastBetweenConvolutions) {
   EXPECT_THAT(Steps(),
               ElementsAre(AllOf(StartsWith("convolution"), HasSubstr("max")), StartsWith("loops [2, 16, 16, 24]"),
                           StartsWith("convolution 2x24x16x16/6144,1,384,24"), StartsWith("loops [2, 40]")));
+}
+
+TEST_F(FuseTest, DepthwiseConvolutionIsFlankedByTransposesIfTheBorderIsChannelsFirst) {
+  const ValueId image = b_.Floats({1, 32, 8, 8});
+  b_.Output(b_.Convolution(image, b_.Floats({32, 1, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, /*groups=*/32}));
+  EXPECT_THAT(Steps(), ElementsAre("loops [8, 8, 32] { load store }", StartsWith("convolution"),
+                                   "loops [32, 8, 8] { load store }"));
 }
 
 TEST_F(FuseTest, ProducersWriteStraightIntoTheirSliceOfAConcat) {

@@ -30,6 +30,8 @@ constexpr int64_t kMinSharedElements = 1 << 15;
 constexpr int64_t kRowsPerThread = 4;
 constexpr int64_t kRowsPerThreadIfNested = 32;
 
+constexpr size_t kAttentionMask = 3;
+
 // The loops over a value, and its coordinates in terms of them.
 struct Domain {
   Sizes loops;
@@ -50,6 +52,10 @@ size_t CommonPrefix(graph::SizeSpan a, graph::SizeSpan b) { return std::ranges::
 
 bool IsContiguousAlong(const View& view, graph::SizeSpan coordinates, Size variable) {
   return variable.is_constant() || Offset(coordinates, view.strides).CoefficientOf(variable) == 1;
+}
+
+bool TakesMoreStores(const Group& group) {
+  return !group.head && group.sinks[0].kind == Sink::Kind::kStore && !group.sinks[0].scatter.valid();
 }
 
 // Composing reshapes that do not simplify makes indices grow exponentially.
@@ -94,8 +100,8 @@ class Grouper {
 
   // Groups.
 
-  int AddGroup(Sizes domain = {}) {
-    result_.groups.emplace_back().domain = std::move(domain);
+  int AddGroup(graph::SizeSpan domain) {
+    result_.groups.emplace_back().domain.assign(domain.begin(), domain.end());
     return LastGroup();
   }
   int LastGroup() const { return static_cast<int>(result_.groups.size()) - 1; }
@@ -169,7 +175,32 @@ class Grouper {
     }
     if (may_recompute) return ComputeAll(ids);
     if (node.Is<op::Concat>()) return StorePieces(node);
-    ComputeAll({AddCopy(value, homes_.Ensure(value))});
+    const View home = homes_.Ensure(value);
+    const std::optional<UseId> beside = JoinSibling(node, home);
+    ComputeAll({beside ? *beside : AddCopy(value, home)});
+  }
+
+  // Has a pointwise value stored by a group that reads one of its operands in the same loops, and runs soon enough.
+  std::optional<UseId> JoinSibling(const Node& node, const View& home) {
+    if (!node.Is<op::Pointwise>()) return std::nullopt;
+    const ValueId value = node.result();
+    int first_reader = homes_.FirstReader(value);
+    for (UseId id : uses_.UsesOf(value)) first_reader = std::max(first_reader, result_.uses[id].group);
+    const Domain domain = DomainOver(graph_.sizes(value), OrderOfStrides(home.strides));
+    for (ValueId operand : node.operands) {
+      if (uses_.UsesOf(operand).empty() || graph_.producer(operand).Is<op::Constant>()) continue;
+      const Use& use = result_.uses[uses_.UsesOf(operand).back()];
+      const int number = use.group;
+      Group& group = result_.groups[number];
+      if (number <= first_reader || !TakesMoreStores(group) || group.domain != domain.loops ||
+          use.index != domain.coordinates || group.size >= kMaxGroupSize / 2) {
+        continue;
+      }
+      const UseId joined = uses_.Demand(number, value, domain.coordinates, {}, domain.loops);
+      group.sinks.push_back({Sink::Kind::kStore, joined, domain.loops, home, domain.coordinates});
+      return joined;
+    }
+    return std::nullopt;
   }
 
   bool MayRecompute(const Node& node, const UseIds& ids) const {
@@ -214,7 +245,7 @@ class Grouper {
     const Use& use = result_.uses[first];
     const Group& group = result_.groups[use.group];
     if (use.group <= homes_.FirstReader(value) || std::ranges::count(ids, use.group, group_of) > 1) return std::nullopt;
-    if (group.head || group.sinks[0].kind != Sink::Kind::kStore || group.sinks[0].scatter.valid()) return std::nullopt;
+    if (!TakesMoreStores(group)) return std::nullopt;
     if (CommonPrefix(use.scope, group.domain) != use.scope.size() || use.scope.empty() != group.domain.empty()) {
       return std::nullopt;
     }
@@ -247,6 +278,13 @@ class Grouper {
 
   void VisitTemplate(const Node& node) {
     const ValueId value = node.result();
+    // A template would scatter its vectors into a home that lies across them. Transposing afterwards is faster.
+    const int axis = VectorAxis(node);
+    if (const std::optional<View> home = homes_.Find(value);
+        home && home->strides[axis] != 1 && graph_.sizes(value)[axis] != 1) {
+      AddCopy(value, *home);
+      homes_.Rehouse(value);
+    }
     const UseIds& ids = uses_.UsesOf(value);
     const bool fuses = !homes_.Find(value) && ids.size() == 1 && CanBeEpilogue(node, result_.uses[ids[0]]);
     const UseId head = fuses ? ids[0] : AddCopy(value, homes_.Ensure(value));
@@ -254,10 +292,30 @@ class Grouper {
     result_.uses[head].computed = true;
     result_.groups[group].head = head;
     for (size_t k = 0; k < node.operands.size(); ++k) {
-      std::optional<DimOrder> order;
-      if (node.Is<op::Convolution>() && k == 0) order = ChannelsLast(graph_.type(value).rank());
-      result_.groups[group].operands.push_back(homes_.AnyStrides(node.operands[k], group, order));
+      const View operand = PlaceOperand(node, k, group);
+      result_.groups[group].operands.push_back(operand);
     }
+  }
+
+  View PlaceOperand(const Node& node, size_t k, int group) {
+    const ValueId operand = node.operands[k];
+    const Ints sizes = Constants(graph_.sizes(operand));
+    const int rank = static_cast<int>(sizes.size());
+    if (node.Is<op::Attention>() && k == kAttentionMask) return homes_.AnyStrides(operand, group, RowMajor(rank));
+    if (!node.Is<op::Convolution>() || k != 0) return homes_.AnyStrides(operand, group);
+
+    View view = homes_.AnyStrides(operand, group, ChannelsLast(rank));
+    // A depthwise convolution loads vectors of channels, so a copy that brings them together pays for itself.
+    if (view.strides[1] != 1 && sizes[1] > 1 && node.As<op::Convolution>()->groups == sizes[1]) {
+      view = homes_.NewTemporary(operand, DenseStrides(sizes, ChannelsLast(rank)));
+      AddCopy(operand, view);
+    }
+    return view;
+  }
+
+  // The dimension of its result that a template's vectors run along.
+  int VectorAxis(const Node& node) const {
+    return node.Is<op::Convolution>() ? 1 : graph_.type(node.result()).rank() - 1;
   }
 
   bool CanBeEpilogue(const Node& node, const Use& use) const {
@@ -265,8 +323,7 @@ class Grouper {
     if (group.head || group.reductions > 0 || use.scope != group.domain) return false;
     const std::optional<Sizes> inverse = InvertUse(graph_, use);
     if (!inverse) return false;
-    const Sizes coordinates = graph::Coordinates(graph_.sizes(use.value));
-    const Size vector_axis = node.Is<op::Convolution>() ? coordinates[1] : coordinates.back();
+    const Size vector_axis = graph::Coordinates(graph_.sizes(use.value))[VectorAxis(node)];
     return std::ranges::all_of(group.sinks, [&](const GroupSink& sink) {
       if (sink.kind != Sink::Kind::kStore || sink.scatter.valid() || sink.loops != group.domain) return false;
       const Size offset = Offset(sink.coordinates, sink.view.strides).Substitute([&](const graph::Atom& variable) {
@@ -334,7 +391,7 @@ class Grouper {
 
   void VisitCall(graph::NodeId id) {
     const Node& node = graph_.node(id);
-    const int group = AddGroup();
+    const int group = AddGroup({});
     result_.groups[group].call = id;
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const Ints strides = Constants(node.As<op::Call>()->operand_strides[k]);

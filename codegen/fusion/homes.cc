@@ -46,6 +46,11 @@ View Homes::NewTemporary(ValueId like, const Ints& strides) {
 
 View Homes::Ensure(ValueId value) { return Reserve(value, StridesOf(value, PreferredOrder(value)), kAfterEveryGroup); }
 
+void Homes::Rehouse(ValueId value) {
+  grouping_.homes[value.index].reset();
+  Ensure(value);
+}
+
 void Homes::StoreIn(ValueId value, const View& view, int reader) {
   Requests& requests = requests_[value.index];
   requests.first_reader = std::max(requests.first_reader, reader);

@@ -34,6 +34,8 @@ class Homes {
   View NewTemporary(graph::ValueId like, const Ints& strides);
   // The home of `value`, which is made in its preferred order if there is none.
   View Ensure(graph::ValueId value);
+  // Gives `value` a new home in its preferred order. The caller must fill the old one.
+  void Rehouse(graph::ValueId value);
   // Asks for `value` to be stored in `view`, which does not overlap itself.
   void StoreIn(graph::ValueId value, const View& view, int reader);
   // Has `value` be in memory with some strides: in `order` if that is given and costs no copy.

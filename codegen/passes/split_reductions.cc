@@ -23,7 +23,7 @@ constexpr int64_t kMaxChunks = 64;
 constexpr int64_t kMinChunks = 4;
 // Results that lie side by side in the source share vectors and cache lines, so it takes more of them to share out.
 constexpr int64_t kEnoughRows = 8;
-constexpr int64_t kEnoughColumns = 1024;
+constexpr int64_t kEnoughColumns = 128;
 
 struct Split {
   int dim = 0;

@@ -2,7 +2,8 @@
 
 namespace dynamo::codegen::cpu {
 
-Dependences::Dependences(const LoopNest& nest) : nest_(nest) {
+Dependences::Dependences(const LoopNest& nest) : nest_(nest), users_(nest.exprs.size()) {
+  for (ExprId input : SinkInputs(nest)) ++users_[input];
   variables_.reserve(nest.exprs.size());
   for (const Expr& expr : nest.exprs) {
     graph::Sizes variables;
@@ -13,7 +14,10 @@ Dependences::Dependences(const LoopNest& nest) : nest_(nest) {
     };
     add(expr.index.Symbols());
     add(expr.access.index.Symbols());
-    for (ExprId input : expr.Inputs()) add(Of(input));
+    for (ExprId input : expr.Inputs()) {
+      add(Of(input));
+      ++users_[input];
+    }
     variables_.push_back(std::move(variables));
   }
 }

@@ -70,8 +70,7 @@ Value ExprEmitter::Evaluate(ExprId id, Scope& scope) {
 Value ExprEmitter::Compute(const Expr& expr, Scope& scope) {
   switch (expr.kind) {
     case Expr::Kind::kConstant:
-      return graph::IsFloat(expr.dtype) ? b_.Constant(expr.dtype, expr.constant.AsDouble())
-                                        : b_.Constant(expr.dtype, expr.constant.AsInt());
+      return b_.Constant(expr.dtype, expr.constant);
     case Expr::Kind::kIndex:
       return b_.Cast(IndexInLanes(expr.index, scope), DType::kI64);
     case Expr::Kind::kNonNegative:

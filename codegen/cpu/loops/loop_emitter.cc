@@ -195,11 +195,12 @@ class LoopEmitter {
     for (size_t k = 0; k < totals.size(); ++k) {
       const Expr& reduction = nest_.exprs[pass.reductions[k]];
       const Expr& term = nest_.exprs[pass.roots[k]];
-      const bool is_product = term.kind == Expr::Kind::kApply && term.op == ScalarOp::kMul;
+      // This depends on the nest alone, so a sum that is computed twice rounds alike both times.
+      const bool fuses = IsFloatSum(reduction) && term.kind == Expr::Kind::kApply && term.op == ScalarOp::kMul &&
+                         dependences_.HasOneUser(pass.roots[k]);
       const Value next =
-          IsFloatSum(reduction) && is_product && !scope.values[pass.roots[k]]
-              ? b_.Fma(exprs_.Evaluate(term.operands[0], scope), exprs_.Evaluate(term.operands[1], scope), totals[k])
-              : b_.Apply(reduction.op, {totals[k], exprs_.Evaluate(pass.roots[k], scope)});
+          fuses ? b_.Fma(exprs_.Evaluate(term.operands[0], scope), exprs_.Evaluate(term.operands[1], scope), totals[k])
+                : b_.Apply(reduction.op, {totals[k], exprs_.Evaluate(pass.roots[k], scope)});
       totals[k] = folds_lanes && scope.vector.mask ? b_.Select(scope.vector.mask, next, totals[k]) : next;
     }
     return totals;
@@ -212,9 +213,7 @@ class LoopEmitter {
   }
 
   Value Identity(ScalarOp op, DType dtype, int lanes) {
-    const graph::Scalar value = codegen::Identity(op, dtype);
-    return graph::IsFloat(dtype) ? b_.Constant(dtype, value.AsDouble(), lanes)
-                                 : b_.Constant(dtype, value.AsInt(), lanes);
+    return b_.Constant(dtype, codegen::Identity(op, dtype), lanes);
   }
 
   // Loops.

@@ -23,6 +23,9 @@ constexpr double kMinWideCycles = 2000;
 constexpr int64_t kMaxUnrolledIterations = 32;
 constexpr int64_t kMaxUnrolledInstructions = 256;
 constexpr size_t kMaxPieces = 4;
+constexpr int kMaxRegisters = 4;
+// A target with more registers can have a longer loop body before it spills.
+constexpr int kInstructionsPerRegister = 16;
 
 int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -82,9 +85,12 @@ Ints Strategy::Cuts(Size variable) const {
 }
 
 bool Strategy::Unrolls(ExprId reduction) const {
+  return IterationCount(nest_.exprs[reduction].loops) <= kMaxUnrolledIterations &&
+         UnrolledInstructions(reduction) <= kMaxUnrolledInstructions;
+}
+
+int64_t Strategy::UnrolledInstructions(ExprId reduction) const {
   const Expr& expr = nest_.exprs[reduction];
-  const int64_t iterations = IterationCount(expr.loops);
-  if (iterations > kMaxUnrolledIterations) return false;
   int64_t instructions = 1;
   dependences_.Traverse(expr.operands, [&](ExprId id) {
     const bool inside = std::ranges::any_of(expr.loops, [&](Size loop) { return dependences_.VariesWith(id, loop); });
@@ -92,7 +98,7 @@ bool Strategy::Unrolls(ExprId reduction) const {
     if (inside) instructions += part.kind == Expr::Kind::kReduce ? kMaxUnrolledInstructions : InstructionCount(part);
     return inside;
   });
-  return iterations * instructions <= kMaxUnrolledInstructions;
+  return IterationCount(expr.loops) * instructions;
 }
 
 int64_t Strategy::task_count() const {
@@ -184,16 +190,14 @@ void Strategy::ChooseColumn() {
 // More registers at a time hide the latency of long chains of arithmetic, until they spill or the code grows too long.
 void Strategy::ChooseRegisters(const Target& target) {
   if (cycles_ < kMinWideCycles) return;
-  int instructions = 0;
-  bool unrolls = false;
+  int64_t instructions = 0;
   for (ExprId id = 0; id < std::ssize(nest_.exprs); ++id) {
     const Expr& expr = nest_.exprs[id];
-    instructions += InstructionCount(expr);
-    unrolls |= expr.kind == Expr::Kind::kReduce && Contains(dependences_.Of(id), column_) && Unrolls(id);
+    const bool unrolls = expr.kind == Expr::Kind::kReduce && dependences_.VariesWith(id, column_) && Unrolls(id);
+    instructions += unrolls ? UnrolledInstructions(id) : InstructionCount(expr);
   }
-  if (unrolls || instructions > 4 * target.vector_registers()) return;
-  const bool reduces = nest_.Has(Expr::Kind::kReduce);
-  registers_ = reduces && instructions <= 2 * target.vector_registers() ? 4 : 2;
+  const int64_t budget = int64_t{kInstructionsPerRegister} * target.vector_registers();
+  while (registers_ < kMaxRegisters && 2 * instructions * registers_ <= budget) registers_ *= 2;
 }
 
 // Each task does for itself all that is outside its loops, so they stop above any reduction or partial sink.

@@ -35,6 +35,7 @@ class Strategy {
  private:
   double EstimateCycles(graph::Size column) const;
   graph::Size VectorLoop(graph::SizeSpan scope, graph::SizeSpan enclosing, graph::Size column) const;
+  int64_t UnrolledInstructions(ExprId reduction) const;
   void ChooseColumn();
   void ChooseRegisters(const Target& target);
   void ChooseTasks(int threads);
