@@ -54,6 +54,27 @@ TEST_P(JitTest, MaskedTailsTouchNothingPastTheEnd) {
   }
 }
 
+TEST_P(JitTest, MasksThatArePartlyConstantStillHold) {
+  for (DType dtype : {DType::kF32, DType::kI64}) {
+    for (int lanes : {8, 16, 32}) {
+      constexpr int kActive = 3;
+      Builder b;
+      const Value data = b.Buffer(dtype, Access::kWrite);
+      const Value count = b.Load(b.Buffer(DType::kI64, Access::kRead));
+      const Value mask = (count > 0) & b.FirstLanes(kActive, lanes);
+      const Value loaded = b.Load(data, lanes, mask) + b.Gather(data, b.Iota(DType::kI32, lanes), mask);
+      b.Store(data, loaded + 1, mask);
+      b.Store(b.Buffer(DType::kI64, Access::kWrite), b.Cast(b.Reduce(ScalarOp::kAdd, loaded), DType::kI64));
+      const Runner runner(b, GetParam());
+      const FencedMemory memory(size_t{kActive} * graph::ByteSize(dtype));
+      int64_t everything = lanes;
+      int64_t sum = 0;
+      for (int call = 0; call < 2; ++call) runner.Run({memory.data(), &everything, &sum});
+      EXPECT_EQ(sum, 2 * kActive) << graph::Name(dtype) << " " << lanes;
+    }
+  }
+}
+
 TEST_P(JitTest, StridedAccessesReachTheRightElements) {
   constexpr int kLanes = 8;
   constexpr int kActive = 5;

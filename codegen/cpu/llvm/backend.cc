@@ -76,7 +76,7 @@ absl::StatusOr<std::string> Generate(const kernel::Kernel& kernel, const Target&
   LLVMDisposeTargetData(layout);
   // LLVM would otherwise split 512-bit vectors in two.
   ir.SetAttribute("prefer-vector-width", absl::StrCat(8 * target.vector_bytes()));
-  if (absl::Status status = WriteFunction(kernel, ir); !status.ok()) return status;
+  if (absl::Status status = WriteFunction(kernel, target.isa, ir); !status.ok()) return status;
 
   char* error = nullptr;
   LLVMMemoryBufferRef buffer = nullptr;

@@ -26,7 +26,8 @@ enum Parameter : uint8_t { kBuffers, kTaskBegin, kTaskEnd, kScratch };
 
 class FunctionWriter {
  public:
-  FunctionWriter(const kernel::Kernel& kernel, IrWriter& ir) : kernel_(kernel), ir_(ir), b_(ir.builder()) {}
+  FunctionWriter(const kernel::Kernel& kernel, Isa isa, IrWriter& ir)
+      : kernel_(kernel), isa_(isa), ir_(ir), b_(ir.builder()) {}
 
   absl::Status Run() {
     for (const Instruction& instruction : kernel_.instructions) {
@@ -88,7 +89,7 @@ class FunctionWriter {
       case Opcode::kSplat:
         return Splat(operands[0], type);
       case Opcode::kShuffle:
-        return Fenced(Shuffle(operands[0], operands[1], instruction.list), type, TypeOf(instruction.operands[0]));
+        return FenceShuffle(Shuffle(operands[0], operands[1], instruction.list), type, TypeOf(instruction.operands[0]));
       case Opcode::kLoad:
       case Opcode::kGather:
         return Load(instruction, operands);
@@ -165,11 +166,26 @@ class FunctionWriter {
     return LLVMBuildExtractElement(b_, lanes[0] < width ? a : b, ir_.Int32(lanes[0] % width), "");
   }
 
-  // LLVM searches chains of shuffles for shorter ones, which takes it milliseconds on a transposition and finds
-  // nothing. A fence, which costs no instruction, ends the search.
-  LLVMValueRef Fenced(LLVMValueRef shuffle, Type type, Type source) {
-    if (type != source || !graph::Contains(graph::kFloats, type.dtype)) return shuffle;
-    return ir_.Intrinsic("llvm.arithmetic.fence", {ir_.TypeOf(type)}, {shuffle});
+  // The same floats, at the cost of no instruction, but LLVM cannot see where they came from.
+  LLVMValueRef Fence(LLVMValueRef floats) {
+    return ir_.Intrinsic("llvm.arithmetic.fence", {LLVMTypeOf(floats)}, {floats});
+  }
+
+  // LLVM would search chains of shuffles for shorter ones, which takes milliseconds on a transposition and finds none.
+  LLVMValueRef FenceShuffle(LLVMValueRef shuffle, Type type, Type source) {
+    return type == source && graph::Contains(graph::kFloats, type.dtype) ? Fence(shuffle) : shuffle;
+  }
+
+  // On AVX2 only the sign bit of a mask's lane counts, so LLVM 21 may simplify a register's worth of a mask to
+  // constants that are false but not zero. It then takes them for true, and drops the mask. A fence keeps it from
+  // simplifying.
+  LLVMValueRef AccessMask(LLVMValueRef mask, Type accessed) {
+    const int bytes = graph::ByteSize(accessed.dtype);
+    if (isa_ != Isa::kAvx2 || bytes < 4 || LLVMIsConstant(mask) != 0) return mask;
+    LLVMTypeRef integers = ir_.TypeOf({bytes == 4 ? DType::kI32 : DType::kI64, false, accessed.lanes});
+    LLVMTypeRef floats = ir_.TypeOf({bytes == 4 ? DType::kF32 : DType::kF64, false, accessed.lanes});
+    LLVMValueRef signs = Fence(LLVMBuildBitCast(b_, LLVMBuildSExt(b_, mask, integers, ""), floats, ""));
+    return LLVMBuildICmp(b_, LLVMIntSLT, LLVMBuildBitCast(b_, signs, integers, ""), LLVMConstNull(integers), "");
   }
 
   // What a load or a store touches. `mask` is null for a plain access.
@@ -189,7 +205,7 @@ class FunctionWriter {
       access.address = Offset(ElementType(type.dtype), operands[0], operands[1]);
       access.mask = ir_.Constant({DType::kBool, false, type.lanes}, 1);
     }
-    if (operands.size() > (scattered ? 2 : 1) + values) access.mask = operands.back();
+    if (operands.size() > (scattered ? 2 : 1) + values) access.mask = AccessMask(operands.back(), type);
     return access;
   }
 
@@ -284,6 +300,7 @@ class FunctionWriter {
   }
 
   const kernel::Kernel& kernel_;
+  Isa isa_;
   IrWriter& ir_;
   LLVMBuilderRef b_;
   LlvmValues values_;
@@ -293,8 +310,8 @@ class FunctionWriter {
 
 }  // namespace
 
-absl::Status WriteFunction(const kernel::Kernel& kernel, IrWriter& ir) {
-  if (absl::Status status = FunctionWriter(kernel, ir).Run(); !status.ok()) return status;
+absl::Status WriteFunction(const kernel::Kernel& kernel, Isa isa, IrWriter& ir) {
+  if (absl::Status status = FunctionWriter(kernel, isa, ir).Run(); !status.ok()) return status;
   // LLVM ends the process on malformed code, so never hand it any.
   char* message = nullptr;
   const bool broken = LLVMVerifyModule(ir.module(), LLVMReturnStatusAction, &message) != 0;
