@@ -23,6 +23,7 @@ cc_test(
     deps = [
         "//codegen/cpu/testing:each_isa",
         "//codegen/cpu/testing:runner",
+        "//oracle:interpreter",
         "@googletest//:gtest_main",
     ],
 )
