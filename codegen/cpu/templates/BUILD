@@ -41,6 +41,7 @@ cc_library(
     name = "product",
     srcs = [
         "dot.cc",
+        "fold.cc",
         "gemm.cc",
         "gemm_plan.cc",
         "panel.cc",
@@ -49,6 +50,7 @@ cc_library(
     ],
     hdrs = [
         "dot.h",
+        "fold.h",
         "gemm.h",
         "gemm_plan.h",
         "panel.h",

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <optional>
 
+#include "codegen/cpu/templates/fold.h"
 #include "codegen/cpu/templates/panel.h"
 #include "codegen/cpu/templates/tile.h"
 #include "codegen/cpu/templates/work.h"
@@ -21,6 +23,10 @@ using kernel::Value;
 using kernel::Values;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int kRowsPerFold = 8;
+
+// May lose a NaN, which is no loss for a row's greatest score: the NaN's own weight still spoils the row.
+Value Greater(Value a, Value b) { return a.builder().Select(a > b, a, b); }
 
 class Attention {
  public:
@@ -53,7 +59,8 @@ class Attention {
 
     scores_ = b_.Scratch(dtype_, RoundUp(strip_rows_, score_tile_.rows) * scores_stride_);
     results_ = b_.Scratch(dtype_, RoundUp(strip_rows_, value_tile_.rows) * results_stride_);
-    row_factors_ = b_.Scratch(dtype_, strip_rows_);
+    row_factors_ = b_.Scratch(dtype_, RoundUp(strip_rows_, kRowsPerFold));
+    partials_ = b_.Scratch(dtype_, RoundUp(strip_rows_, kRowsPerFold) * score_tile_.lanes);
     jobs_for(splits).ForEach(b_, [&](Value job) {
       const Values at = Unflatten(job, {batch, heads, splits});
       const Values head = {at[0], at[1]};
@@ -77,6 +84,8 @@ class Attention {
   }
 
  private:
+  using Combine = absl::FunctionRef<Value(Value, Value)>;
+
   struct Strip {
     Values head;
     Value first;
@@ -115,32 +124,44 @@ class Attention {
     });
   }
 
-  // Turns the scores into weights, all but for a factor for each row. Each pass covers every row before the next pass
-  // starts, so that the rows' reductions overlap.
+  // Turns the scores into weights, all but for a factor for each row.
   void Softmax(const Strip& strip) {
+    ReduceRows(strip, -kInfinity, Greater, [&](Value row, Value key, Value product) {
+      return MaskedScore(strip, strip.first + row, key, product);
+    });
+    FoldPartials(strip, Greater, [&](Value peak) { return b_.Select(Equal(peak, -kInfinity), 0, peak); });
+    ReduceRows(strip, 0, std::plus(), [&](Value row, Value, Value score) {
+      return b_.Apply(ScalarOp::kExp, {score - b_.Load(row_factors_ + row)});
+    });
+    FoldPartials(strip, std::plus(), [&](Value sum) { return b_.Select(Equal(sum, 0), 0, 1 / sum); });
+  }
+
+  // Replaces each vector of scores by `update(row, key, scores)`, and combines each row's into its partial.
+  void ReduceRows(const Strip& strip, double identity, Combine combine,
+                  absl::FunctionRef<Value(Value, Value, Value)> update) {
     const int lanes = score_tile_.lanes;
     b_.For(0, strip.rows, 1, [&](Value row) {
-      const Value lowest = b_.Constant(dtype_, -kInfinity, lanes);
-      const Value peaks = b_.For(0, strip.keys, lanes, {lowest}, [&](Value key, const Values& peak) {
-                              const Value address = scores_ + (row * scores_stride_ + key);
-                              const Value score = MaskedScore(strip, strip.first + row, key, b_.Load(address, lanes));
-                              b_.Store(address, score);
-                              return Values{Max(peak[0], score)};
-                            }).front();
-      const Value peak = b_.Reduce(ScalarOp::kMax, peaks);
-      b_.Store(row_factors_ + row, b_.Select(Equal(peak, -kInfinity), 0, peak));
+      auto step = [&](Value key, const Values& so_far) {
+        const Value address = scores_ + (row * scores_stride_ + key);
+        const Value updated = update(row, key, b_.Load(address, lanes));
+        b_.Store(address, updated);
+        return Values{combine(so_far[0], updated)};
+      };
+      b_.Store(partials_ + row * lanes, b_.For(0, strip.keys, lanes, {b_.Constant(dtype_, identity, lanes)}, step)[0]);
     });
-    b_.For(0, strip.rows, 1, [&](Value row) {
-      const Value peak = b_.Load(row_factors_ + row);
-      const Value sums =
-          b_.For(0, strip.keys, lanes, {b_.Constant(dtype_, 0, lanes)}, [&](Value key, const Values& sum) {
-              const Value address = scores_ + (row * scores_stride_ + key);
-              const Value weight = b_.Apply(ScalarOp::kExp, {b_.Load(address, lanes) - peak});
-              b_.Store(address, weight);
-              return Values{sum[0] + weight};
-            }).front();
-      const Value sum = b_.Reduce(ScalarOp::kAdd, sums);
-      b_.Store(row_factors_ + row, b_.Select(Equal(sum, 0), 0, 1 / sum));
+  }
+
+  // Sets each row's factor to `finish` of its folded partial.
+  void FoldPartials(const Strip& strip, Combine combine, absl::FunctionRef<Value(Value)> finish) {
+    const int lanes = score_tile_.lanes;
+    b_.For(0, strip.rows, kRowsPerFold, [&](Value first) {
+      Values partials;
+      for (int i = 0; i < kRowsPerFold; ++i) partials.push_back(b_.Load(partials_ + (first + i) * lanes, lanes));
+      Value address = row_factors_ + first;
+      for (Value folded : FoldEach(partials, combine)) {
+        b_.Store(address, finish(folded));
+        address = address + folded.lanes();
+      }
     });
   }
 
@@ -183,6 +204,7 @@ class Attention {
   int64_t results_stride_;
   Value scores_;
   Value results_;
+  Value partials_;     // For each row, a vector that is yet to be folded.
   Value row_factors_;  // Each row's greatest score, and then the reciprocal of its sum.
 };
 

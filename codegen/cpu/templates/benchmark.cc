@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstring>
 #include <deque>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,44 @@ namespace dynamo::codegen::cpu {
 namespace {
 
 double Now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+// Nothing but multiply-adds, on every thread. Timing it between samples follows the machine as its speed drifts.
+class PeakProbe {
+ public:
+  explicit PeakProbe(const Machine& machine) {
+    constexpr int64_t kSteps = 20000;
+    constexpr int kChains = 12;
+    const int lanes = machine.target.lanes(graph::DType::kF32);
+    kernel::Builder b;
+    const kernel::Value memory = b.Scratch(graph::DType::kF32, int64_t{kChains} * lanes);
+    b.ForEachTask(machine.threads, [&](kernel::Value) {
+      kernel::Values chains;
+      for (int i = 0; i < kChains; ++i) chains.push_back(b.Constant(graph::DType::kF32, i, lanes));
+      chains = b.For(0, kSteps, 1, chains, [&](kernel::Value, kernel::Values next) {
+        for (kernel::Value& chain : next) chain = b.Fma(chain, 0.75, 0.75);
+        return next;
+      });
+      for (int i = 0; i < kChains; ++i) b.Store(memory + i * lanes, chains[i]);
+    });
+    runner_.emplace(b, machine.target.isa);
+    products_ = static_cast<double>(kSteps * kChains * lanes * machine.threads);
+  }
+
+  double SecondsPerProduct() const {
+    const double start = Now();
+    runner_->Run({});
+    return (Now() - start) / products_;
+  }
+
+ private:
+  std::optional<Runner> runner_;
+  double products_;
+};
+
+double Median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
 
 class Benchmark {
  public:
@@ -84,19 +124,21 @@ class Benchmark {
 
     const int64_t calls_per_sample = CeilDiv(kSmallProblem, products + 1000);
     std::vector<double> samples;
+    std::vector<double> shares_of_peak;
     for (const double end = Now() + 0.15; (start = Now()) < end;) {
       weight_buffer = copies[samples.size() % copies.size()].data();
       for (int64_t i = 0; i < calls_per_sample; ++i) harness.runner().Run(buffers);
       samples.push_back((Now() - start) / static_cast<double>(calls_per_sample));
+      shares_of_peak.push_back(peak_.SecondsPerProduct() * static_cast<double>(products) / samples.back());
     }
-    std::ranges::sort(samples);
-    const double median = samples[samples.size() / 2];
-    absl::PrintF("%-32s %10.2f us %6.0f GFLOP/s   compiled in %5.1f ms\n", name, median * 1e6,
-                 2e-9 * static_cast<double>(products) / median, compile_seconds * 1e3);
+    const double median = Median(samples);
+    absl::PrintF("%-32s %10.2f us %6.0f GFLOP/s %4.0f%% of peak   compiled in %5.1f ms\n", name, median * 1e6,
+                 2e-9 * static_cast<double>(products) / median, 100 * Median(shares_of_peak), compile_seconds * 1e3);
     std::fflush(stdout);
   }
 
   Machine machine_;
+  PeakProbe peak_{machine_};
   std::string_view filter_;
 };
 

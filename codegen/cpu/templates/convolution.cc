@@ -60,6 +60,19 @@ struct Unfolding {
   Integers weight_strides;
 };
 
+// Stores the offsets of `count` pixels from `first` on. Going line by line keeps division out of the inner loop.
+void ListPixelOffsets(const Unfolding& unfolding, Value first, Value count, Value offsets) {
+  Builder& b = first.builder();
+  const int64_t width = unfolding.pixel_sizes.back();
+  const absl::Span<const int64_t> line_sizes(unfolding.pixel_sizes.data(), unfolding.pixel_sizes.size() - 1);
+  b.For(first / width, (first + count - 1) / width + 1, 1, [&](Value line) {
+    const Value line_offset = Address(b.Index(0), Unflatten(line, line_sizes), unfolding.pixel_strides);
+    const Value skipped = first - line * width;
+    b.For(Max(skipped, 0), Min(skipped + count, width), 1,
+          [&](Value x) { b.Store(offsets + (x - skipped), line_offset + x * unfolding.pixel_strides.back()); });
+  });
+}
+
 }  // namespace
 
 void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const Machine& machine, Epilogue epilogue) {
@@ -102,9 +115,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   const GemmPlan plan = PlanGemm(shape, machine);
   auto left = [&](Value group, Value first, Value count) {
     const Value offsets = b.Scratch(graph::DType::kI64, plan.chunk_rows);
-    b.For(0, count, 1, [&](Value i) {
-      b.Store(offsets + i, Address(b.Index(0), Unflatten(first + i, unfolding.pixel_sizes), unfolding.pixel_strides));
-    });
+    ListPixelOffsets(unfolding, first, count, offsets);
     const Value data =
         padded ? padded->Copy(group, first, count, plan.chunk_rows) : input.data + group * input_group_stride;
     return Matrix{data, {.table = offsets}, input_depth};

@@ -29,46 +29,62 @@ class Depthwise {
         lanes_(LanesFor(channels_, dtype_, target)),
         last_(problem.result_sizes.size() - 1),
         width_(problem.result_sizes.back()),
-        window_(absl::MakeSpan(problem.weight.sizes).subspan(2)) {
+        window_(absl::MakeSpan(problem.weight.sizes).subspan(2)),
+        line_sizes_{problem.input.sizes[0]} {
     // A line of the window is held in registers beside the sums, if it leaves room for enough of them.
     const int64_t registers = target.vector_registers() - 2;
     unrolled_taps_ = window_.back() <= registers / 2 ? window_.back() : 1;
     constexpr int64_t kMostPixels = 14;
     constexpr int64_t kMostProducts = 70;  // Keeps the code short.
-    tile_pixels_ =
-        EvenPiece(width_, std::min({kMostPixels, registers - unrolled_taps_, kMostProducts / unrolled_taps_}));
+    const int64_t most = std::min({kMostPixels, registers - unrolled_taps_, kMostProducts / unrolled_taps_});
+    tile_pixels_ = EvenPiece(width_, most);
+    // A last tile that overhangs makes every tile check more of its loads, so prefer a divisor.
+    for (int64_t pixels = most / 2 + 1; pixels <= most; ++pixels) {
+      if (width_ % pixels == 0) tile_pixels_ = pixels;
+    }
+    line_sizes_.insert(line_sizes_.end(), problem.result_sizes.begin(), problem.result_sizes.end() - 1);
   }
 
+  // A job is some lines of pixels in some channels.
   void Emit(const Machine& machine, Epilogue epilogue) {
-    // A job is a line of pixels.
-    std::vector<int64_t> line_sizes = {problem_.input.sizes[0]};
-    line_sizes.insert(line_sizes.end(), problem_.result_sizes.begin(), problem_.result_sizes.end() - 1);
+    const int64_t lines = Product(line_sizes_);
     const int64_t taps = Product(window_);
-    const Jobs jobs(Product(line_sizes), static_cast<double>(width_ * CeilDiv(channels_, lanes_) * (taps / 2 + 4)),
+    // Threads that share channels each pack the same weights, which only large images repay.
+    const bool splits_channels = lines * width_ < 8 * taps || lines < machine.threads;
+    const int64_t job_channels =
+        splits_channels ? RoundUp(CeilDiv(channels_, EvenSplits(1, machine)), lanes_) : channels_;
+    const int64_t channel_jobs = CeilDiv(channels_, job_channels);
+    const int64_t job_lines = CeilDiv(lines, EvenSplits(channel_jobs, machine));
+    const int64_t job_vectors = job_lines * width_ * CeilDiv(job_channels, lanes_);
+    const Jobs jobs(channel_jobs * CeilDiv(lines, job_lines), static_cast<double>(job_vectors * (taps / 2 + 4)),
                     machine);
 
-    weights_ = AllocatePanels(b_, dtype_, lanes_, lanes_, channels_, taps);
-    const Axis tap_axis = FlatAxis(b_, window_, absl::MakeSpan(problem_.weight.strides).subspan(2));
-    Pack({problem_.weight.data, {problem_.weight.strides[0]}, tap_axis},
-         {b_.Index(channels_), b_.Index(taps), channels_ % lanes_ == 0, taps % lanes_ == 0}, weights_);
+    // Lines overlap, so take few enough channels at a time for a window's height of them to stay in L1.
+    const int64_t channel_bytes = taps / window_.back() * problem_.input.sizes.back() * graph::ByteSize(dtype_);
+    const int64_t fitting = machine.target.l1_bytes / 2 / channel_bytes;
+    const int64_t block = EvenPiece(job_channels, std::max<int64_t>(fitting, 128), lanes_);
+
+    weights_ = AllocatePanels(b_, dtype_, lanes_, lanes_, block, taps);
     zeros_ = b_.Stack(dtype_, lanes_);
     b_.Store(zeros_, b_.Constant(dtype_, 0, lanes_));
-    const Value results = b_.Stack(dtype_, tile_pixels_ * lanes_);
-
+    const Matrix weights{problem_.weight.data,
+                         {problem_.weight.strides[0]},
+                         FlatAxis(b_, window_, absl::MakeSpan(problem_.weight.strides).subspan(2))};
+    const bool whole_vectors = channels_ % lanes_ == 0;
     jobs.ForEach(b_, [&](Value job) {
-      const Values line = Unflatten(job, line_sizes);
-      b_.For(0, width_, tile_pixels_, [&](Value first) {
-        b_.ForVectors(channels_, lanes_, [&](Value channel, Value mask) {
-          const Tile tile{line, first, mask};
-          const Values sums =
-              SumWindow(tile, 0, Address(problem_.input.data, {line[0], channel}, problem_.input.strides),
-                        weights_.Panel(channel).data, Values(tile_pixels_, b_.Constant(dtype_, 0, lanes_)));
-          for (int64_t i = 0; i < tile_pixels_; ++i) b_.Store(results + i * lanes_, sums[i]);
-          b_.For(0, PieceLength(first, width_, tile_pixels_), 1, [&](Value i) {
-            Values coordinates = line;
-            coordinates.insert(coordinates.begin() + 1, channel);
-            coordinates.push_back(first + i);
-            epilogue({coordinates, b_.Load(results + i * lanes_, lanes_), mask});
+      const Values at = Unflatten(job, {CeilDiv(lines, job_lines), channel_jobs});
+      const Value first_line = at[0] * job_lines;
+      const Value own_channels = PieceLength(at[1] * job_channels, channels_, job_channels);
+      b_.For(0, own_channels, block, [&](Value offset) {
+        const Value first = at[1] * job_channels + offset;
+        const Value count = PieceLength(offset, own_channels, block);
+        Pack(weights.From(first, b_.Index(0)), {count, b_.Index(taps), whole_vectors, taps % lanes_ == 0}, weights_);
+        b_.For(first_line, first_line + PieceLength(first_line, lines, job_lines), 1, [&](Value line) {
+          b_.For(0, width_, tile_pixels_, [&](Value pixel) {
+            b_.For(0, count, lanes_, [&](Value c) {
+              const Value mask = whole_vectors ? Value() : b_.FirstLanes(count - c, lanes_);
+              EmitTile({Unflatten(line, line_sizes_), pixel, first + c, mask}, weights_.Panel(c).data, epilogue);
+            });
           });
         });
       });
@@ -79,8 +95,23 @@ class Depthwise {
   struct Tile {
     Values line;  // The image, and every spatial coordinate but the last.
     Value first_pixel;
+    Value channel;
     Value channel_mask;
   };
+
+  void EmitTile(const Tile& tile, Value weights, Epilogue epilogue) {
+    const Value input = Address(problem_.input.data, {tile.line[0], tile.channel}, problem_.input.strides);
+    const Values sums = SumWindow(tile, 0, input, weights, Values(tile_pixels_, b_.Constant(dtype_, 0, lanes_)));
+    // Going through memory lets one copy of the epilogue serve every pixel.
+    const Value results = b_.Stack(dtype_, tile_pixels_ * lanes_);
+    for (int64_t i = 0; i < tile_pixels_; ++i) b_.Store(results + i * lanes_, sums[i]);
+    b_.For(0, PieceLength(tile.first_pixel, width_, tile_pixels_), 1, [&](Value i) {
+      Values coordinates = tile.line;
+      coordinates.insert(coordinates.begin() + 1, tile.channel);
+      coordinates.push_back(tile.first_pixel + i);
+      epilogue({coordinates, b_.Load(results + i * lanes_, lanes_), tile.channel_mask});
+    });
+  }
 
   // Adds the window's dimensions from `d` inwards to `sums`. `input` and `weights` account for the outer ones.
   Values SumWindow(const Tile& tile, size_t d, Value input, Value weights, const Values& sums) {
@@ -138,6 +169,7 @@ class Depthwise {
   size_t last_;  // The last spatial dimension.
   int64_t width_;
   absl::Span<const int64_t> window_;
+  std::vector<int64_t> line_sizes_;
   int64_t unrolled_taps_;
   int64_t tile_pixels_;
   Panels weights_{};

@@ -4,9 +4,9 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <utility>
-#include <vector>
+#include <functional>
+
+#include "codegen/cpu/templates/fold.h"
 
 namespace dynamo::codegen::cpu {
 namespace {
@@ -14,29 +14,6 @@ namespace {
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
-
-// Adds each even lane of `a` followed by `b` to its odd neighbour, and keeps the first `lanes` sums.
-Value AddNeighbours(Value a, Value b, int lanes) {
-  auto every_other = [&](int first) {
-    std::vector<int> sources(lanes);
-    for (int i = 0; i < lanes; ++i) sources[i] = first + 2 * i;
-    return a.builder().Shuffle(a, b, sources);
-  };
-  return every_other(0) + every_other(1);
-}
-
-// The total of each of `vectors`, whose number and width are powers of two, as the lanes of as few vectors as possible.
-Values Totals(Values vectors) {
-  for (int partials = vectors.front().lanes(); partials > 1; partials /= 2) {
-    const int lanes = vectors.front().lanes();
-    Values merged;
-    if (vectors.size() == 1) merged.push_back(AddNeighbours(vectors[0], vectors[0], lanes / 2));
-    for (size_t i = 0; i + 1 < vectors.size(); i += 2)
-      merged.push_back(AddNeighbours(vectors[i], vectors[i + 1], lanes));
-    vectors = std::move(merged);
-  }
-  return vectors;
-}
 
 // Pointers to `count` neighbouring lines of `matrix` from `first` on. Those past `total` repeat the last.
 Values Lines(const Matrix& matrix, Value first, int count, int64_t total, bool may_overrun) {
@@ -76,11 +53,7 @@ void StoreRows(const Values& totals, int width, Value results, int64_t stride) {
   const int lanes = totals.front().lanes();
   const int run = std::min(width, lanes);
   for (int first = 0; first < std::ssize(totals) * lanes; first += run) {
-    Value part = totals[first / lanes];
-    std::vector<int> sources(run);
-    for (int i = 0; i < run; ++i) sources[i] = first % lanes + i;
-    if (run < lanes) part = b.Shuffle(part, part, sources);
-    b.Store(results + (first / width * stride + first % width), part);
+    b.Store(results + (first / width * stride + first % width), SliceLanes(totals[first / lanes], first % lanes, run));
   }
 }
 
@@ -145,7 +118,7 @@ void EmitDots(Builder& b, const DotPlan& plan, const GemmOperands& operands, Epi
                 plan, Lines(left, first_row + group + r, plan.tile_rows, shape.rows, shape.rows % plan.tile_rows != 0),
                 Lines(right, first_column + vector + c, plan.tile_columns, shape.columns,
                       shape.columns % plan.tile_columns != 0));
-            StoreRows(Totals(sums), plan.tile_columns, results + (r * lanes + c), lanes);
+            StoreRows(FoldEach(sums, std::plus()), plan.tile_columns, results + (r * lanes + c), lanes);
           });
         });
         const Values origin = {at[0], first_row + group, first_column + vector};
