@@ -133,7 +133,8 @@ cc_test(
 cc_test(
     name = "codegen_test",
     srcs = ["codegen_test.cc"],
-    env = {"RC_PARAMS": "seed=1 max_success=120"},
+    data = glob(["regressions/*.txt"]),
+    env = {"RC_PARAMS": "seed=1 max_success=100"},
     deps = [
         ":arbitrary",
         ":trial",

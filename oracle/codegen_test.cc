@@ -1,9 +1,13 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "codegen/compile.h"
 #include "oracle/arbitrary.h"
 #include "oracle/trial.h"
@@ -19,6 +23,20 @@ TEST_P(GeneratedCode, AgreesWithTheInterpreter) {
     if (IsFailure(status)) RC_FAIL(std::string(status.message()));
     RC_PRE(status.ok());  // Shrinking can take a view out of bounds.
   }));
+}
+
+TEST_P(GeneratedCode, PassesTheTrialsThatOnceFailed) {
+  int count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("oracle/regressions")) {
+    std::stringstream text;
+    text << std::ifstream(entry.path()).rdbuf();
+    absl::StatusOr<Trial> trial = ParseTrial(text.str());
+    ASSERT_TRUE(trial.ok()) << entry.path() << ": " << trial.status();
+    trial->options = GetParam();
+    EXPECT_EQ(RunTrialIsolated(*trial), absl::OkStatus()) << entry.path();
+    ++count;
+  }
+  EXPECT_GT(count, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, GeneratedCode, testing::ValuesIn(HostVariants()), [](const auto& variant) {

@@ -389,6 +389,14 @@ class Generator {
     ValueIds operands = {x, random_.PickFrom(values_)};
     operands.resize(random_.Pick({0, 1, 1, 1, 2}));
     for (ValueId operand : operands) call.operand_strides.push_back(RandomStrides(random_, b_.sizes(operand)));
+    if (random_.OneIn(4)) {  // A broadcast operand, passed with a stride of 0.
+      Sizes strides = RandomStrides(random_, b_.sizes(x));
+      Sizes sizes = b_.sizes(x);
+      strides.insert(strides.begin(), 0);
+      sizes.insert(sizes.begin(), 3);
+      call.operand_strides.push_back(strides);
+      operands.push_back(b_.Expand(x, sizes));
+    }
     std::vector<TensorType> results(random_.Between(1, 2), b_.type(x));
     for (const TensorType& result : results) call.result_strides.push_back(RandomStrides(random_, result.sizes));
     const ValueIds values = b_.Call(std::move(call), operands, results);
@@ -400,6 +408,11 @@ class Generator {
     if (operands_.writable_inputs().empty()) return x;
     const int number = random_.PickFrom(operands_.writable_inputs());
     const ValueId input = b_.graph().inputs()[number];
+    if (b_.rank(input) > 0 && random_.OneIn(3)) {  // As when a cache is updated by index.
+      const ValueId scattered = Scatter(input);
+      b_.WriteBack(number, scattered, 0, b_.graph().input_strides(number));
+      return random_.Pick({scattered, input, x});
+    }
     const auto [sizes, at] = Region(input);
     ValueId value = b_.Reindex(input, sizes, at);
     const int choice = random_.Below(4);
