@@ -19,6 +19,11 @@ using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
+// Packing a weight costs about as much as using it for this many pixels.
+constexpr int64_t kPixelsPerPackedTap = 8;
+// Shorter runs of memory defeat the hardware's prefetching.
+constexpr int64_t kFewestBlockChannels = 128;
+
 class Depthwise {
  public:
   Depthwise(Builder& b, const ConvolutionProblem& problem, const Target& target)
@@ -50,7 +55,7 @@ class Depthwise {
     const int64_t lines = Product(line_sizes_);
     const int64_t taps = Product(window_);
     // Threads that share channels each pack the same weights, which only large images repay.
-    const bool splits_channels = lines * width_ < 8 * taps || lines < machine.threads;
+    const bool splits_channels = lines * width_ < kPixelsPerPackedTap * taps || lines < machine.threads;
     const int64_t job_channels =
         splits_channels ? RoundUp(CeilDiv(channels_, EvenSplits(1, machine)), lanes_) : channels_;
     const int64_t channel_jobs = CeilDiv(channels_, job_channels);
@@ -62,7 +67,7 @@ class Depthwise {
     // Lines overlap, so take few enough channels at a time for a window's height of them to stay in L1.
     const int64_t channel_bytes = taps / window_.back() * problem_.input.sizes.back() * graph::ByteSize(dtype_);
     const int64_t fitting = machine.target.l1_bytes / 2 / channel_bytes;
-    const int64_t block = EvenPiece(job_channels, std::max<int64_t>(fitting, 128), lanes_);
+    const int64_t block = EvenPiece(job_channels, std::max(fitting, kFewestBlockChannels), lanes_);
 
     weights_ = AllocatePanels(b_, dtype_, lanes_, lanes_, block, taps);
     zeros_ = b_.Stack(dtype_, lanes_);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 
 #include "codegen/cpu/templates/panel.h"
 
@@ -14,6 +13,10 @@ namespace {
 constexpr int64_t kStreamedBytes = 64 << 10;
 // Shallower blocks spend too long on loading and storing partial sums.
 constexpr int64_t kShallowestBlock = 256;
+// A streamed block is narrow, so that it can be deep, but has this many elements to repay the loops around it.
+constexpr int64_t kSmallestBlock = 4096;
+// The exception is an operand whose columns are contiguous: memory delivers long runs much faster than short ones.
+constexpr int64_t kStreamedRowLength = 256;
 
 class Planner {
  public:
@@ -43,13 +46,12 @@ class Planner {
     const int64_t width = plan.tile.width();
     const int64_t l2_elements = machine_.target.l2_bytes / element_bytes_;
     const bool streams_left = plan.job_rows > plan.job_columns;
-    int64_t budget = l2_elements * 40 / 100;
+    // A block that streams takes less of L2, because the one being prefetched needs room too.
+    const int64_t budget = l2_elements * (streams_left ? 2 : 1) / 5;
     if (streams_left) {
       plan.block_columns = EvenPiece(plan.job_columns, budget / std::min(shape_.depth, kShallowestBlock), width);
     } else {
-      // The block being prefetched needs room too. Wide blocks keep the reads of a row-major operand long.
-      budget = l2_elements * 12 / 100;
-      const int64_t wanted = shape_.right_column_stride == 1 ? 256 : 4096 / shape_.depth;
+      const int64_t wanted = shape_.right_column_stride == 1 ? kStreamedRowLength : kSmallestBlock / shape_.depth;
       plan.block_columns = EvenPiece(plan.job_columns, wanted, width);
     }
     plan.block_depth = std::min(shape_.depth, EvenPiece(shape_.depth, budget / plan.block_columns, plan.tile.lanes));
@@ -57,7 +59,7 @@ class Planner {
     int64_t most_rows = plan.job_rows;
     if (plan.block_depth < shape_.depth) most_rows = l2_elements / 3 / plan.block_columns;
     if (shape_.prepared_bytes_per_row > 0) {
-      most_rows = std::min(most_rows, machine_.target.l2_bytes * 33 / 100 / shape_.prepared_bytes_per_row);
+      most_rows = std::min(most_rows, machine_.target.l2_bytes / 3 / shape_.prepared_bytes_per_row);
     }
     // Each chunk may have to pack again, which fewer rows than this would not repay.
     constexpr int64_t kFewestChunkRows = 192;
@@ -104,9 +106,9 @@ class Planner {
 GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine) {
   const Planner planner(shape, machine);
   const int64_t splits = EvenSplits(shape.batch, machine);
-  std::optional<GemmPlan> best;
+  GemmPlan best = planner.Plan(BestTileShape(shape.rows, shape.columns, shape.dtype, machine.target), 1, 1);
   auto consider = [&](const GemmPlan& plan) {
-    if (!best || plan.jobs.cycles < best->jobs.cycles) best = plan;
+    if (plan.jobs.cycles < best.jobs.cycles) best = plan;
   };
   for (const TileShape& tile : TileShapes(shape.rows, shape.columns, shape.dtype, machine.target)) {
     consider(planner.Plan(tile, 1, 1));
@@ -114,7 +116,7 @@ GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine) {
       if (splits % row_splits == 0) consider(planner.Plan(tile, row_splits, splits / row_splits));
     }
   }
-  return best.value_or(planner.Plan({}, 1, 1));
+  return best;
 }
 
 }  // namespace dynamo::codegen::cpu

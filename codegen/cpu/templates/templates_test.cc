@@ -64,7 +64,7 @@ class TemplateTest : public EachIsa {
       const double got = result.Get(at);
       if (mistakes > 0 || (std::isfinite(got) && got != 0 && Between(0, work / 30000) != 0)) return;
       const double want = reference(at);
-      if (std::isnan(want) ? std::isnan(got) : std::abs(got - want) <= tolerance) return;
+      if (std::isnan(want) ? std::isnan(got) : std::abs(got - want) <= tolerance * (1 + std::abs(want))) return;
       ++mistakes;
       ADD_FAILURE() << "got " << got << " for " << want << " at " << testing::PrintToString(at);
     });

@@ -14,8 +14,8 @@ using kernel::Value;
 using kernel::Values;
 
 constexpr int kCacheLineBytes = 64;
-// Each row may need a pointer of its own, and there are few general registers.
-constexpr int kMostRows = 10;
+// Each row may need a general register of its own, and all may fall in one set of an eight-way cache.
+constexpr int kMostRows = 8;
 constexpr int kMostVectors = 8;
 // Prefetches come in small bursts this many steps apart, so that they never fill the queue of misses.
 constexpr int64_t kStepsPerBurst = 16;
@@ -41,9 +41,10 @@ double TileShape::StepCycles() const {
   constexpr double kMultiplyLatency = 4;
   constexpr double kL2CyclesPerVector = 2.5;
   constexpr double kCyclesPerInstruction = 0.25;
-  // Loads are never quite free, which settles ties in favour of squarer tiles.
-  return 0.03 * loads + std::max({multiplies / 2, loads / 2, kMultiplyLatency, kL2CyclesPerVector * vectors,
-                                  kCyclesPerInstruction * (multiplies + loads + 3)});
+  // Loads and the loop itself are never quite free, least of all on a shared core. That favours large, square tiles.
+  const double overhead = 0.06 * (loads + 5);
+  return overhead + std::max({multiplies / 2, loads / 2, kMultiplyLatency, kL2CyclesPerVector * vectors,
+                              kCyclesPerInstruction * (multiplies + loads + 3)});
 }
 
 double TileShape::TileCycles(int64_t depth) const {
