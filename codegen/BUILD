@@ -30,6 +30,7 @@ cc_library(
 
 cc_test(
     name = "compile_test",
+    size = "small",
     srcs = ["compile_test.cc"],
     deps = [
         ":compile",
@@ -44,6 +45,7 @@ cc_test(
 
 cc_test(
     name = "run_test",
+    size = "small",
     srcs = ["run_test.cc"],
     deps = [
         ":compile",

@@ -107,6 +107,12 @@ TEST_F(CompileTest, ScansAlongRowsAndColumns) {
   ExpectMatchesReference();
 }
 
+TEST_F(CompileTest, GuardedLoadsInATailStayInBounds) {
+  const ValueId joined = b_.Concat({b_.Floats({130, 3}), b_.Floats({130, 1})}, 1);
+  b_.Output(b_.Scan(ReduceKind::kProd, joined, 1));
+  ExpectMatchesReference();
+}
+
 TEST_F(CompileTest, CollidingRowsAccumulateInOrder) {
   const ValueId updates = b_.Floats({200, 300});
   const ValueId rows = b_.Expand(b_.Input({DType::kI64, {200, 1}}), {200, 300});

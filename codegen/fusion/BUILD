@@ -47,6 +47,7 @@ cc_library(
 
 cc_test(
     name = "fuse_test",
+    size = "small",
     srcs = ["fuse_test.cc"],
     deps = [
         ":fusion",

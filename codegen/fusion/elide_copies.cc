@@ -117,8 +117,8 @@ class CopyElider {
     }
     std::vector<int>& touches = touches_[kept.buffer];
     const auto later = std::ranges::upper_bound(touches, moved.front()) - touches.begin();
-    const auto appended = touches.insert(touches.end(), moved.begin(), moved.end());
-    std::inplace_merge(touches.begin() + later, appended, touches.end());
+    touches.insert(touches.end(), moved.begin(), moved.end());
+    std::sort(touches.begin() + later, touches.end());
   }
 
   static void MarkAliases(Step& step) {

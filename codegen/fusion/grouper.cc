@@ -136,7 +136,7 @@ class Grouper {
     homes_.StoreIn(write.value, staging, group);
   }
 
-  void ComputeAll(UseIds ids) {  // By value, since computing adds uses.
+  void ComputeAll(const UseIds& ids) {
     for (UseId id : ids) {
       const ValueId value = result_.uses[id].value;
       Group& group = result_.groups[result_.uses[id].group];
@@ -155,14 +155,14 @@ class Grouper {
       ids.erase(loads.begin(), loads.end());
     }
     if (homes_.Find(value)) ids.push_back(AddCopy(value, *homes_.Find(value)));
-    ComputeAll(std::move(ids));
+    ComputeAll(ids);
   }
 
   // Pointwise ops, reductions, pads, concats and gathers.
 
   void VisitFusible(const Node& node) {
     const ValueId value = node.result();
-    const UseIds ids = uses_.UsesOf(value);
+    const UseIds& ids = uses_.UsesOf(value);
     const bool one_group =
         std::ranges::all_of(ids, [&](UseId id) { return result_.uses[id].group == result_.uses[ids[0]].group; });
     const bool may_recompute = !homes_.Find(value) && MayRecompute(node, ids);
@@ -220,17 +220,19 @@ class Grouper {
     if (node.Is<op::Concat>()) return node.operands.size() <= kMaxSelectedPieces;
     if (!node.Is<op::Reduce>()) return true;
     if (group.head || !use.guard.empty() || group.reductions >= kMaxReductionsInGroup) return false;
-    if (IterationCount(use.scope) > ElementCount(graph_, use.value)) return false;
+    return IterationCount(use.scope) <= ElementCount(graph_, use.value) && KeepsThreadsBusy(use, group);
+  }
 
-    // Threads can share only the loops that are outside every reduction.
+  // Threads can share only those loops of a group that are outside all its reductions, of which `use` would be one.
+  bool KeepsThreadsBusy(const Use& use, const Group& group) const {
     const size_t depth = CommonPrefix(use.scope, group.domain);
     const int64_t rows = IterationCount(graph::SizeSpan(use.scope).first(depth));
-    // Inside another reduction it would give up loops of its own, and rows may be as little as lanes of one vector.
+    // A nested one gives up loops that threads could share, and a few rows may all fall in one vector.
     const bool is_nested = depth < use.scope.size();
     if (rows >= int64_t{threads_} * (is_nested ? kRowsPerThreadIfNested : kRowsPerThread)) return true;
     if (!is_nested && rows % threads_ == 0) return true;
     const bool loses_nothing = rows == ElementCount(graph_, use.value) && depth == group.domain.size();
-    const bool is_small = ElementCount(graph_, node.operands[0]) < kMinSharedElements;
+    const bool is_small = ElementCount(graph_, graph_.producer(use.value).operands[0]) < kMinSharedElements;
     return loses_nothing || (is_small && (depth == 0 || IterationCount(group.domain) < kMinSharedElements));
   }
 
@@ -336,8 +338,7 @@ class Grouper {
   void VisitScan(const Node& node) {
     const auto& scan = *node.As<op::Scan>();
     const View home = homes_.Ensure(node.result());
-    DimOrder order = OrderOfStrides(home.strides);
-    std::ranges::stable_partition(order, [&](int dim) { return dim != scan.dim; });
+    const DimOrder order = WithInnermost(OrderOfStrides(home.strides), scan.dim);
     const Domain domain = DomainOver(graph_.sizes(node.result()), order);
     const bool sums = scan.kind == graph::ReduceKind::kSum;
     AddGroupOver(node.operands[0], domain, sums ? Sink::Kind::kRunningSum : Sink::Kind::kRunningProduct, home);

@@ -33,9 +33,12 @@ absl::StatusOr<graph::Graph> HoistChecks(graph::Graph graph) {
     for (graph::ValueId operand : node.operands) early[graph.producer_id(operand).index] = true;
   }
 
-  std::vector<graph::NodeId> order(graph.num_nodes());
-  for (int i = 0; i < graph.num_nodes(); ++i) order[i].index = i;
-  std::ranges::stable_partition(order, [&](graph::NodeId id) { return early[id.index]; });
+  std::vector<graph::NodeId> order;
+  for (bool turn : {true, false}) {
+    for (int i = 0; i < graph.num_nodes(); ++i) {
+      if (early[i] == turn) order.push_back({i});
+    }
+  }
   graph::Builder builder;
   return Rewrite(graph, builder, [](const graph::Node&, graph::ValueSpan) { return std::nullopt; }, order);
 }

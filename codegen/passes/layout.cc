@@ -49,9 +49,11 @@ DimOrder RowMajor(int rank) {
   return order;
 }
 
-DimOrder ChannelsLast(int rank) {
-  DimOrder order = RowMajor(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+DimOrder ChannelsLast(int rank) { return WithInnermost(RowMajor(rank), 1); }
+
+DimOrder WithInnermost(DimOrder order, int dim) {
+  order.erase(std::ranges::find(order, dim));
+  order.push_back(dim);
   return order;
 }
 
@@ -151,11 +153,8 @@ PreferredLayouts::Preference PreferredLayouts::Infer(ValueId value) const {
   // A template's result weighs double, since storing it any other way than the template's costs most.
   if (node.Is<op::Matmul>()) return {RowMajor(rank), 2 * elements};
   if (node.Is<op::Convolution>()) return {ChannelsLast(rank), 2 * elements};
-  DimOrder order = preferences_[node.operands[0].index].order;
-  if (node.Is<op::Attention>()) {
-    std::ranges::stable_partition(order, [&](int dim) { return dim != rank - 1; });
-    return {order, 2 * elements};
-  }
+  const DimOrder& order = preferences_[node.operands[0].index].order;
+  if (node.Is<op::Attention>()) return {WithInnermost(order, rank - 1), 2 * elements};
   if (const auto* reduce = node.As<op::Reduce>()) return {WithoutDims(order, reduce->dims), elements};
   return {order, elements};  // A scatter or a scan.
 }

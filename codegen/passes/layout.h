@@ -26,6 +26,7 @@ int64_t ElementCount(const graph::Graph& graph, graph::ValueId value);
 
 DimOrder RowMajor(int rank);
 DimOrder ChannelsLast(int rank);
+DimOrder WithInnermost(DimOrder order, int dim);
 // Dimensions whose stride is 0 keep their row-major places.
 DimOrder OrderOfStrides(IntSpan strides);
 Ints DenseStrides(IntSpan sizes, graph::DimSpan order);

@@ -48,6 +48,7 @@ cc_library(
 
 cc_test(
     name = "arena_test",
+    size = "small",
     srcs = ["arena_test.cc"],
     deps = [
         ":arena",

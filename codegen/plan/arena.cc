@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <tuple>
 #include <utility>
 
 namespace dynamo::codegen {
@@ -73,8 +74,8 @@ ArenaLayout LayOutArena(absl::Span<const Lifetime> buffers) {
   std::vector<size_t> births(buffers.size());
   std::iota(births.begin(), births.end(), 0);
   std::vector<size_t> deaths = births;
-  std::ranges::stable_sort(births, {}, [&](size_t i) { return std::pair(buffers[i].first, -buffers[i].bytes); });
-  std::ranges::stable_sort(deaths, {}, [&](size_t i) { return buffers[i].last; });
+  std::ranges::sort(births, {}, [&](size_t i) { return std::tuple(buffers[i].first, -buffers[i].bytes, i); });
+  std::ranges::sort(deaths, {}, [&](size_t i) { return buffers[i].last; });
 
   std::vector<int64_t> offsets(buffers.size());
   Holes holes;

@@ -106,7 +106,7 @@ std::string Profiler::Report() const {
   if (all == 0) return "";
 
   std::vector<std::pair<std::string, Row>> rows(by_description.begin(), by_description.end());
-  std::ranges::stable_sort(rows, {}, [](const auto& entry) { return -entry.second.microseconds; });
+  std::ranges::sort(rows, {}, [](const auto& entry) { return -entry.second.microseconds; });
   std::string report = absl::StrFormat("cdynamo plan: %d launches, %d runs, %.1f us per run, %.1f%% in host calls\n",
                                        launches_.size(), totals_[0].runs.load(), all, 100 * in_host / all);
   for (const auto& [description, row] : rows) {

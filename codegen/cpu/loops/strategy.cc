@@ -15,11 +15,14 @@ using graph::Sizes;
 constexpr double kCyclesPerSecond = 3e9;
 constexpr double kCyclesPerInstruction = 0.5;
 constexpr double kCyclesPerAccess = 2;
+constexpr double kBroadcastPenalty = 0.25;
 constexpr double kCyclesToFoldLanes = 10;
 // Waking the other threads and waiting for them costs about a third of this.
 constexpr double kMinSharedCycles = 15000;
 // Below this, wider vectors would cost more to compile than they could save.
 constexpr double kMinWideCycles = 2000;
+// An outer loop runs in vectors only if that is clearly better than what has been found so far.
+constexpr double kWorthwhileSpeedUp = 0.9;
 constexpr int64_t kMaxUnrolledIterations = 32;
 constexpr int64_t kMaxUnrolledInstructions = 256;
 constexpr size_t kMaxPieces = 4;
@@ -35,6 +38,14 @@ int RegisterLanes(const LoopNest& nest, const Target& target) {
   const auto has = [&](graph::DType dtype) { return std::ranges::count(nest.exprs, dtype, &Expr::dtype) > 0; };
   const bool wide = has(graph::DType::kF64) || (has(graph::DType::kI64) && !has(graph::DType::kF32));
   return target.vector_bytes() / (wide ? 8 : 4);
+}
+
+// What an access along `vector` costs, relative to a contiguous one.
+double AccessPenalty(const Access& access, const Dependences& dependences, Size vector, int64_t lanes) {
+  const std::optional<int64_t> stride = access.index.CoefficientOf(vector);
+  if (!stride || (access.offset != kNoExpr && dependences.VariesWith(access.offset, vector)))
+    return static_cast<double>(lanes);
+  return *stride == 0 ? kBroadcastPenalty : static_cast<double>(std::min(std::abs(*stride), lanes));
 }
 
 graph::SizeSpan WithoutUnusedInnerLoops(graph::SizeSpan scope, graph::SizeSpan used) {
@@ -117,6 +128,7 @@ Size Strategy::VectorLoop(graph::SizeSpan scope, graph::SizeSpan enclosing, Size
   return scope.back();
 }
 
+// Charges each expression once for every iteration of the loops that it cannot be hoisted out of.
 double Strategy::EstimateCycles(Size column) const {
   struct Site {
     Sizes loops;     // Around the expression's first use.
@@ -129,16 +141,10 @@ double Strategy::EstimateCycles(Size column) const {
     const graph::SizeSpan scope = WithoutUnusedInnerLoops(rolled, used);
     const Size vector = VectorLoop(scope, rolled, column);
     const int64_t lanes = std::min<int64_t>(register_lanes_, Extent(vector));
-    double count = static_cast<double>(IterationCount(scope) / Extent(vector) * CeilDiv(Extent(vector), lanes));
-    count *= static_cast<double>(IterationCount(WithoutUnusedInnerLoops(site.unrolled, used)));
-    if (access != nullptr && lanes > 1) {
-      const std::optional<int64_t> stride = access->index.CoefficientOf(vector);
-      const bool scattered = !stride || (access->offset != kNoExpr && dependences_.VariesWith(access->offset, vector));
-      if (stride == 0 && !scattered) each /= 4;
-      if (scattered || std::abs(*stride) > 1)
-        each *= static_cast<double>(scattered ? lanes : std::min(std::abs(*stride), lanes));
-    }
-    cycles += count * each;
+    const int64_t steps = IterationCount(scope) / Extent(vector) * CeilDiv(Extent(vector), lanes);
+    const int64_t copies = IterationCount(WithoutUnusedInnerLoops(site.unrolled, used));
+    if (access != nullptr && lanes > 1) each *= AccessPenalty(*access, dependences_, vector, lanes);
+    cycles += static_cast<double>(steps) * static_cast<double>(copies) * each;
   };
 
   std::vector<std::optional<Site>> sites(nest_.exprs.size());
@@ -180,7 +186,7 @@ void Strategy::ChooseColumn() {
   cycles_ = EstimateCycles(column_);
   for (Size candidate : candidates) {
     if (Contains(nest_.ordered, candidate)) continue;
-    if (const double cycles = EstimateCycles(candidate); cycles < 0.9 * cycles_) {
+    if (const double cycles = EstimateCycles(candidate); cycles < kWorthwhileSpeedUp * cycles_) {
       cycles_ = cycles;
       column_ = candidate;
     }
