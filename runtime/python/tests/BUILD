@@ -11,7 +11,15 @@ load("//tools/bazel:python.bzl", "pytest_test")
         deps = ["//runtime/python:cdynamo"],
     )
     for topic in [
+        "api",
+        "breaks",
+        "effects",
+        "guards",
+        "language",
+        "library",
+        "models",
         "ops",
+        "process",
         "torch",
     ]
 ]

@@ -1,4 +1,4 @@
-'''Tests that run a program eagerly and compiled, and require that no user could tell the runs apart.
+"""Tests that run a program eagerly and compiled, and require that no user could tell the runs apart.
 
     @traced()
     def test_unpacking(x):  # The function itself is compiled. Each parameter is a tensor.
@@ -11,7 +11,7 @@
         return [f({"x": torch.ones(2), "id": k}) for k in range(3)]
 
 Results are compared by type, value, order and aliasing, and so are printed text, random state and grad mode.
-'''
+"""
 
 import contextlib
 import functools

@@ -5,7 +5,7 @@ import enum
 import functools
 import math
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, MappingView
 from typing import Any
 
 import numpy
@@ -40,8 +40,10 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     ):
         if isinstance(value, kind):
             yield from ((f".{name}", getattr(value, name)) for name in names.split())
-    if isinstance(value, set | frozenset):
-        yield ".sorted()", sorted(value, key=repr)
+    if isinstance(value, set | frozenset | MappingView):
+        yield ".list()", list(value)
+    if isinstance(value, types.MappingProxyType):
+        yield ".dict()", dict(value)
     for owner in type(value).__mro__:
         for name, member in vars(owner).items():
             if "__slots__" in vars(owner) and isinstance(member, types.MemberDescriptorType) and hasattr(value, name):
