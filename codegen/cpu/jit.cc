@@ -85,8 +85,7 @@ class CodeCache {
 
   static void GenerateAll(std::vector<Job>& jobs, const Target& target) {
     // Longest first, so that the threads finish together.
-    std::ranges::stable_sort(jobs, std::greater(),
-                             [](const Job& job) { return job.slot->first.second.instructions.size(); });
+    std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.slot->first.second.instructions.size(); });
     std::atomic<size_t> next = 0;
     auto work = [&](size_t /*worker*/) {
       for (size_t i = next++; i < jobs.size(); i = next++) {

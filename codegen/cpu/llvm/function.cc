@@ -210,7 +210,7 @@ class FunctionWriter {
   }
 
   LLVMValueRef Load(const Instruction& instruction, const LlvmValues& operands) {
-    const auto [type, address, mask, alignment, scattered] = AccessOf(instruction, operands, 0);
+    auto [type, address, mask, alignment, scattered] = AccessOf(instruction, operands, 0);
     LLVMValueRef value = nullptr;
     if (mask != nullptr) {
       value = ir_.Intrinsic(scattered ? "llvm.masked.gather" : "llvm.masked.load", {type, LLVMTypeOf(address)},
@@ -223,7 +223,7 @@ class FunctionWriter {
   }
 
   LLVMValueRef Store(const Instruction& instruction, const LlvmValues& operands) {
-    const auto [type, address, mask, alignment, scattered] = AccessOf(instruction, operands, 1);
+    auto [type, address, mask, alignment, scattered] = AccessOf(instruction, operands, 1);
     LLVMValueRef value = LLVMBuildZExtOrBitCast(b_, operands[scattered ? 2 : 1], type, "");
     if (mask != nullptr) {
       return ir_.Intrinsic(scattered ? "llvm.masked.scatter" : "llvm.masked.store", {type, LLVMTypeOf(address)},

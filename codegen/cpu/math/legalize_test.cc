@@ -57,9 +57,11 @@ class LegalizeTest : public EachIsa {
       }
     });
     std::vector<void*> buffers;
+    buffers.reserve(memory.size());
     for (std::vector<std::byte>& bytes : memory) buffers.push_back(bytes.data());
     Runner(b, GetParam()).Run(buffers);
     std::vector<Scalars> outputs;
+    outputs.reserve(results.size());
     for (DType dtype : results) outputs.push_back(Decode(memory[inputs.size() + outputs.size()], dtype));
     return outputs;
   }

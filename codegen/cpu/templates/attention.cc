@@ -97,8 +97,8 @@ class Attention {
     constexpr int64_t kSoftmaxCyclesPerVector = 12;
     const int64_t per_query =
         CeilDiv(keys_, score_tile_.lanes) * ((head_size_ + value_size_) / 2 + kSoftmaxCyclesPerVector);
-    return static_cast<double>(strips * strip_rows_ * per_query +
-                               4 * keys_ * (head_size_ + value_size_) / score_tile_.lanes);
+    const int64_t packing = 4 * keys_ * (head_size_ + value_size_) / score_tile_.lanes;
+    return static_cast<double>(packing + strips * strip_rows_ * per_query);
   }
 
   // Packs one head of `tensor`, with vectors along dimension `outer`.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <numeric>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "codegen/cpu/templates/depthwise.h"
@@ -45,7 +45,7 @@ struct Unfolding {
     // The window is walked in the order in which the weights lie.
     std::vector<size_t> order(input_strides.size() - 1);
     std::iota(order.begin(), order.end(), 1);
-    std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return problem.weight.strides[d]; });
+    std::ranges::sort(order, {}, [&](size_t d) { return std::pair(-problem.weight.strides[d], d); });
     for (size_t d : order) {
       window_sizes.push_back(problem.weight.sizes[d]);
       window_strides.push_back(input_strides[d] * (d == 1 ? 1 : problem.dilation[d - 2]));

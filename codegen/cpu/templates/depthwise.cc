@@ -60,9 +60,8 @@ class Depthwise {
         splits_channels ? RoundUp(CeilDiv(channels_, EvenSplits(1, machine)), lanes_) : channels_;
     const int64_t channel_jobs = CeilDiv(channels_, job_channels);
     const int64_t job_lines = CeilDiv(lines, EvenSplits(channel_jobs, machine));
-    const int64_t job_vectors = job_lines * width_ * CeilDiv(job_channels, lanes_);
-    const Jobs jobs(channel_jobs * CeilDiv(lines, job_lines), static_cast<double>(job_vectors * (taps / 2 + 4)),
-                    machine);
+    const int64_t job_cycles = job_lines * width_ * CeilDiv(job_channels, lanes_) * (taps / 2 + 4);
+    const Jobs jobs(channel_jobs * CeilDiv(lines, job_lines), static_cast<double>(job_cycles), machine);
 
     // Lines overlap, so take few enough channels at a time for a window's height of them to stay in L1.
     const int64_t channel_bytes = taps / window_.back() * problem_.input.sizes.back() * graph::ByteSize(dtype_);

@@ -55,7 +55,10 @@ void ForEachCoordinate(const Integers& sizes, const std::function<void(const Int
   Integers at(sizes.size());
   for (int64_t left = Product(sizes); left > 0; --left) {
     visit(at);
-    for (size_t d = sizes.size(); d-- > 0 && ++at[d] == sizes[d];) at[d] = 0;
+    for (size_t d = sizes.size(); d-- > 0;) {
+      if (++at[d] < sizes[d]) break;
+      at[d] = 0;
+    }
   }
 }
 

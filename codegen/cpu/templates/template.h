@@ -43,9 +43,8 @@ struct ResultVector {
 };
 
 // Emits whatever follows the template's own arithmetic (bias, activation, residual), and the store. The code it emits
-// runs exactly once for each element of the result, and must not write the template's operands. It is called once, or a
-// few times at most, to keep kernels small. The coordinate of lane 0 on the vector axis is a multiple of the lane
-// count.
+// runs exactly once for each element of the result, and must not write the template's operands. It is called once, to
+// keep kernels small. The coordinate of lane 0 on the vector axis is a multiple of the lane count.
 using Epilogue = absl::FunctionRef<void(const ResultVector&)>;
 
 }  // namespace dynamo::codegen::cpu
