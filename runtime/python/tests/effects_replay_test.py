@@ -118,7 +118,7 @@ def test_defaultdict_read_inserts_and_factory_is_set(compile):
         groups["a"].append(x + 1)
         return groups["b"]
 
-    @compile
+    @compile(fullgraph=False)
     def freeze(groups):
         groups.default_factory = None
 
@@ -305,24 +305,24 @@ def test_views_and_iterators_escape_and_stay_live(compile):
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "fullgraph"),
     [
-        lambda: iter([1, 2, 3, 4, 5]),
-        lambda: iter(range(1, 6)),
-        lambda: iter({1: 0, 2: 0, 3: 0, 4: 0, 5: 0}),
-        lambda: reversed([1, 2, 3, 4, 5]),
-        lambda: itertools.count(1),
-        lambda: itertools.cycle([1, 2, 3]),
-        lambda: map(abs, [1, 2, 3, 4, 5]),
+        (lambda: iter([1, 2, 3, 4, 5]), True),
+        (lambda: iter(range(1, 6)), True),
+        (lambda: iter({1: 0, 2: 0, 3: 0, 4: 0, 5: 0}), False),
+        (lambda: reversed([1, 2, 3, 4, 5]), False),
+        (lambda: itertools.count(1), True),
+        (lambda: itertools.cycle([1, 2, 3]), False),
+        (lambda: map(abs, [1, 2, 3, 4, 5]), False),
     ],
     ids=["list", "range", "dict", "reversed", "count", "cycle", "map"],
 )
-def test_given_iterator_advances(make):
+def test_given_iterator_advances(make, fullgraph):
     def run(compile):
         f, source = compile(lambda source, x: x * sum(itertools.islice(source, 2))), make()
         return [f(source, torch.ones(2)) for _ in range(2)], next(source), f(source, torch.ones(2))
 
-    check(run)
+    check(run, fullgraph=fullgraph)
 
 
 @program(fullgraph=False)

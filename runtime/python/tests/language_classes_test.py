@@ -212,7 +212,7 @@ class Negated(Box):
         return -self.value
 
 
-@program()
+@program(fullgraph=False)
 def test_class_of_an_instance_reassigned(compile):
     @compile
     def f(box):

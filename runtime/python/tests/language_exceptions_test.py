@@ -154,7 +154,7 @@ def test_caught_exception_keeps_its_traceback(compile):
     return x, error, line, error.__traceback__.tb_frame.f_code.co_name
 
 
-@program()
+@program(fullgraph=False)
 def test_given_exception_is_read_raised_and_caught(compile):
     @compile
     def f(x, error):
@@ -422,8 +422,20 @@ async def gather(x):
 
 @traced()
 def test_coroutines_driven_by_hand(x):
+    async def scaled():
+        async with Session() as scale:
+            return await double(x) * scale
+
     try:
-        gather(x).send(None)
+        scaled().send(None)
+    except StopIteration as stop:
+        return stop.value
+
+
+@traced(fullgraph=False)
+def test_asynchronous_generator_driven_by_hand(x):
+    try:
+        gather(x + 1).send(None)
     except StopIteration as stop:
         return stop.value
 

@@ -102,23 +102,21 @@ def test_zip_over_a_new_iterator_object_crosses_a_break(x):
 
 @program(fullgraph=False)
 def test_iter_method_runs_once_for_a_loop_that_breaks(compile):
-    class Epoch(Countdown):
-        started = 0
+    log = []
 
+    class Epoch(Countdown):
         def __iter__(self):
-            Epoch.started += 1
-            self.left.reverse()
+            log.append(len(self.left))
             return self
 
     @compile
     def f(x, given):
-        for source in (given, Epoch()):
-            for k, item in enumerate(source):
-                x = x * item
-                print(k, item)
+        for k, item in enumerate(given or Epoch()):
+            x = x * item
+            print(k, item)
         return x
 
-    return f(torch.ones(2), Epoch()), Epoch.started
+    return f(torch.ones(2), Epoch()), f(torch.ones(2), None), log
 
 
 PATTERN = re.compile("a")

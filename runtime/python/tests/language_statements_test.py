@@ -161,15 +161,18 @@ def test_errors_of_a_call_can_be_caught(x):
         lambda: f(1, 2, 3),
         lambda: f(a=1, b=2, c=3),
         lambda: f(1, 2, b=2, c=3),
-        lambda: f(1, 2, c=3, **{"c": 4}),
-        lambda: f(*1),
-        lambda: f(**{1: 2}),
     ):
         try:
             call()
         except TypeError as error:
             messages.append(str(error))
     return x + 1, messages
+
+
+@program(fullgraph=False)
+def test_malformed_star_calls(compile):
+    f = compile(lambda x, args, kwargs: (x + 1, dict(*args, c=3, **kwargs)))
+    return [outcome(f, torch.ones(2), *call) for call in (((), {}), ((), {"c": 4}), (1, {}), ((), {1: 2}), ((), 1))]
 
 
 @traced()
@@ -307,7 +310,15 @@ def test_locals(x):
 
 
 @traced()
-def test_type_parameters_and_aliases(x):
+def test_type_parameters(x):
+    def first[T](items: list[T]) -> T:
+        return items[0]
+
+    return first([x]) + 1, first.__type_params__[0].__name__
+
+
+@traced(fullgraph=False)
+def test_type_aliases_and_variadic_type_parameters(x):
     type Rows[T] = list[T]
 
     def first[T: torch.Tensor, *Ts, **P](items: list[T]) -> T:

@@ -40,7 +40,9 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     ):
         if isinstance(value, kind):
             yield from ((f".{name}", getattr(value, name)) for name in names.split())
-    if isinstance(value, set | frozenset | MappingView):
+    if isinstance(value, set | frozenset):  # Replay keeps a set's members, but not the history that orders them.
+        yield ".sorted()", sorted(value, key=repr)
+    if isinstance(value, MappingView):
         yield ".list()", list(value)
     if isinstance(value, types.MappingProxyType):
         yield ".dict()", dict(value)
