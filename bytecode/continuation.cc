@@ -33,8 +33,8 @@ struct State {
 };
 
 absl::Status CheckResumable(const Code& code, int index) {
-  if ((code.info.flags & (kCodeGenerator | kCodeCoroutine | kCodeAsyncGenerator)) != 0) {
-    return absl::UnimplementedError("a generator or coroutine cannot be continued");
+  if ((code.info.flags & (kCodeCoroutine | kCodeAsyncGenerator)) != 0) {
+    return absl::UnimplementedError("a coroutine cannot be continued");
   }
   if ((code.info.flags & kCodeOptimized) == 0) {
     return absl::UnimplementedError("a module or class body cannot be continued");
@@ -318,7 +318,7 @@ class ContinuationWriter {
 
   CodeInfo NewInfo() const {
     CodeInfo info = code_.info;
-    info.flags &= ~(kCodeVarargs | kCodeVarkeywords);
+    info.flags &= ~(kCodeVarargs | kCodeVarkeywords | kCodeGenerator);
     info.arg_count = 1;
     info.positional_only_count = 0;
     info.keyword_only_count = 0;
@@ -353,12 +353,17 @@ class ContinuationWriter {
 }  // namespace
 
 absl::StatusOr<Continuation> MakeContinuation(const Code& code, const ResumePoint& point) {
+  if ((code.info.flags & kCodeGenerator) != 0) return absl::UnimplementedError("a generator cannot be continued");
   absl::StatusOr<State> state = StateAt(code, point);
   if (!state.ok()) return state.status();
   return ContinuationWriter(code, *std::move(state)).WriteContinuation();
 }
 
 absl::StatusOr<Continuation> MakeSingleStep(const Code& code, const ResumePoint& point) {
+  if (point.index >= 0 && point.index < std::ssize(code.instructions) &&
+      code.instructions[point.index].op == Op::kYieldValue) {
+    return absl::UnimplementedError("only a generator's own frame can yield");
+  }
   absl::StatusOr<State> state = StateAt(code, point);
   if (!state.ok()) return state.status();
   return ContinuationWriter(code, *std::move(state)).WriteSingleStep();

@@ -63,7 +63,8 @@ absl::StatusOr<Continuation> MakeContinuation(const Code& code, const ResumePoin
 // Code that runs only the instruction at `point` and returns `factory(index, state)`, where `factory` is the
 // kStateFactory constant and `index` is that of one of `successors`. If the instruction raises into one of the frame's
 // handlers, that is a successor too. If it returns or raises out of the frame, so does the code: the factory should
-// therefore return something that the frame itself cannot. Fails as MakeContinuation() does.
+// therefore return something that the frame itself cannot. Fails as MakeContinuation() does, except that any
+// instruction of a generator but a yield can be stepped, by code that is a plain function.
 absl::StatusOr<Continuation> MakeSingleStep(const Code& code, const ResumePoint& point);
 
 }  // namespace dynamo::bytecode

@@ -29,8 +29,10 @@ class Decoder {
     std::vector<int> index_at_unit(unit_count(), -1);
     while (unit_ < unit_count()) {
       index_at_unit[unit_] = static_cast<int>(instructions.size());
+      const int start = unit_ * kUnitBytes;
       absl::StatusOr<Instruction> in = ReadInstruction();
       if (!in.ok()) return in.status();
+      in->start = start;
       instructions.push_back(*in);
     }
     const auto resolve = [&](int& target) {

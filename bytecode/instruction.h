@@ -127,6 +127,7 @@ struct Instruction {
 
   // The byte offset of the opcode, which `f_lasti` and `tb_lasti` report. Set by Decode() and ignored by Assemble().
   int offset = 0;
+  int start = 0;  // Likewise, the offset of its first prefix, where CPython must begin to run it.
   Position position = {};
   std::optional<Handler> handler = std::nullopt;
 };

@@ -25,8 +25,6 @@ SourceId GuardSet::Local(Py_ssize_t index, std::string_view name) {
 
 SourceId GuardSet::Constant(PyObject* object) { return Intern(Kind::kConstant, SourceId::kNone, 0, object); }
 
-SourceId GuardSet::Namespace(PyObject* dict) { return Intern(Kind::kConstant, SourceId::kNone, 1, dict, "globals()"); }
-
 SourceId GuardSet::Item(SourceId dict, PyObject* key) { return Intern(Kind::kItem, dict, 0, key); }
 
 SourceId GuardSet::Element(SourceId sequence, Py_ssize_t index) {

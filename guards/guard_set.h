@@ -23,8 +23,7 @@ class GuardSet {
   SourceId Function(std::string_view name);
   SourceId Local(Py_ssize_t index, std::string_view name);
   SourceId Constant(PyObject* object);
-  // A dict of globals or builtins, whose items go by their bare names.
-  SourceId Namespace(PyObject* dict);
+
   SourceId Item(SourceId dict, PyObject* key);
   SourceId Element(SourceId sequence, Py_ssize_t index);
   SourceId InstanceDict(SourceId owner);

@@ -26,7 +26,7 @@ std::string ItemName(std::span<const Source> sources, const Source& source, int 
   std::string owner = Name(sources, source.parent, depth + 1);
   if (PyUnicode_Check(source.object.get())) {
     const std::string key = bridge::Str(source.object.get());
-    if (dict.kind == Source::Kind::kConstant && !dict.label.empty()) return key;  // A global or a builtin.
+    if (dict.label == ".__globals__" || dict.label == ".__builtins__") return key;
     std::string_view stem = owner;
     for (const char* table : {".__dict__", "._modules", "._parameters", "._buffers"}) {
       if (absl::ConsumeSuffix(&stem, table)) return absl::StrCat(stem, ".", key);
@@ -55,7 +55,7 @@ std::string Name(std::span<const Source> sources, SourceId id, int depth) {
     case Source::Kind::kLocal:
       return source.label;
     case Source::Kind::kConstant:
-      return source.label.empty() ? ConstantName(source.object.get()) : source.label;
+      return ConstantName(source.object.get());
     case Source::Kind::kItem:
       return ItemName(sources, source, depth);
     case Source::Kind::kElement:

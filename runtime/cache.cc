@@ -54,6 +54,7 @@ void CodeState::ResetAll() {
   std::vector<std::vector<std::shared_ptr<CacheEntry>>> dropped;
   for (CodeState* state : LiveStates()) {
     state->last_id_.reset();
+    state->interrupted = false;
     for (const std::unique_ptr<Site>& site : state->sites_) {
       dropped.push_back(std::exchange(site->entries, {}));
       site->numbers = {};

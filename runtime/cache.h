@@ -39,7 +39,8 @@ struct CacheEntry {
   size_t input_count = 0;                // The graph's inputs are the last values that the guards gather.
   size_t output_count = 0;
   side_effects::Replay replay;
-  Site* break_site = nullptr;  // If set, the replay gives the frame's state there rather than its result.
+  bool starts_debugger = false;  // After the break, CPython keeps the frame.
+  Site* break_site = nullptr;    // If set, the replay gives the frame's state there rather than its result.
 };
 
 // A place at which a frame can be taken over: its start, or a point with a given shape of state.
@@ -77,6 +78,8 @@ class CodeState {
   callbacks::CompileId NextCompileId();
 
   bool skipped = false;  // As a callee, it is never compiled.
+  // A trace broke inside it, so its frames are compiled on their own, even if they are a generator's or show no tensor.
+  bool interrupted = false;
 
  private:
   explicit CodeState(PyCodeObject* code);

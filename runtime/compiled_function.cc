@@ -112,7 +112,9 @@ Ref NewCompiledFunction(PyObject* callable, CompileOptions options) {
   Ref target = FunctionOf(callable) != nullptr || IsTorchModule(callable) ? Ref::Borrow(callable) : Forwarder(callable);
   Ref self = target ? Ref::Steal(type->tp_alloc(type, 0)) : Ref();
   if (!self) return {};
-  PyObject* root = FunctionOf(target.get());
+  const Ref forward = IsTorchModule(callable) ? bridge::GetAttr(callable, "forward") : target;
+  PyErr_Clear();  // A module with no `forward` says so when it is called.
+  PyObject* root = forward ? FunctionOf(forward.get()) : nullptr;
   CompiledFunction& function = AsCompiled(self.get());
   function.call = CallTarget;
   function.evaluator = new Evaluator(std::move(options), root != nullptr ? PyFunction_GET_CODE(root) : nullptr);

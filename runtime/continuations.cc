@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bridge/python/c_function.h"
 #include "tracer/code.h"
 
 namespace dynamo::runtime {
@@ -10,19 +11,21 @@ namespace {
 using bridge::Ref;
 
 // Makes `(factory, index, state)`. No frame of the user's can return that, since none can reach the factory.
-PyObject* StateFactory() {
-  static PyObject* factory = nullptr;
-  constexpr PyCFunction kMake = [](PyObject*, PyObject* pair) {
-    return bridge::NewTuple({factory, PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1)}).release();
-  };
-  static PyMethodDef definition = {"resume_capture", kMake, METH_VARARGS, nullptr};
-  if (factory == nullptr) factory = PyCFunction_New(&definition, nullptr);
-  return factory;
+PyObject* MakeState(PyObject* /*self*/, PyObject* pair) {
+  return bridge::NewTuple({bridge::CFunction<MakeState>(), PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1)})
+      .release();
+}
+
+PyObject* StateFactory() { return bridge::CFunction<MakeState>(); }
+
+// Every site but the start has one.
+const bytecode::ResumePoint& PointOf(const Site& site) {
+  return *site.point;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 Ref Generate(CodeState& code, Site& site, bool single_step) {
   const tracer::DecodedCode& original = *tracer::Decoded(code.code());
-  const bytecode::ResumePoint& point = site.point.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const bytecode::ResumePoint& point = PointOf(site);
   const absl::StatusOr<bytecode::Continuation> continuation =
       single_step ? bytecode::MakeSingleStep(original.code, point) : bytecode::MakeContinuation(original.code, point);
   if (!continuation.ok()) {
@@ -60,8 +63,44 @@ StepResult RunStep(CodeState& code, Site& site, PyObject* function, PyObject* st
     return {.value = std::move(result)};
   }
   const long index = PyLong_AsLong(PyTuple_GET_ITEM(tuple, 1));
-  const auto is_next = [index](const Site* next) { return next->point && next->point->index == index; };
+  const auto is_next = [index](const Site* next) { return PointOf(*next).index == index; };
   return {*std::ranges::find_if(site.successors, is_next), Ref::Borrow(PyTuple_GET_ITEM(tuple, 2))};
+}
+
+StepResult ReadState(CodeState& code, const bridge::ResumingFrame& frame) {
+  const tracer::DecodedCode& decoded = *tracer::Decoded(code.code());
+  const std::vector<bytecode::Instruction>& instructions = decoded.code.instructions;
+  const auto next = std::ranges::upper_bound(instructions, frame.offset(), {}, &bytecode::Instruction::offset);
+  bytecode::ResumePoint point{.index = static_cast<int>(next - instructions.begin())};
+  Ref state = Ref::Steal(PyList_New(0));
+  for (size_t i = 0; state && i < frame.values().size(); ++i) {
+    PyObject* value = frame.values()[i];
+    const bool is_slot = i < decoded.slots.size();
+    (is_slot ? point.null_slots : point.null_stack).push_back(value == nullptr);
+    if (value == nullptr || (is_slot && decoded.slots[i].is_free)) continue;
+    if (PyList_Append(state.get(), value) < 0) state = {};
+  }
+  return {state ? &code.SiteAt(point) : nullptr, state};
+}
+
+bool CanStepInGenerator(const CodeState& code, const Site& site) {
+  using bytecode::Op;
+  const bytecode::Instruction& in = tracer::Decoded(code.code())->code.instructions[PointOf(site).index];
+  return in.handler && in.op != Op::kYieldValue && in.op != Op::kReturnValue && in.op != Op::kReturnConst;
+}
+
+void WriteState(const CodeState& code, const Site& site, PyObject* state, bridge::ResumingFrame& frame) {
+  const tracer::DecodedCode& decoded = *tracer::Decoded(code.code());
+  const bytecode::ResumePoint& point = PointOf(site);
+  PyObject* const* next = PySequence_Fast_ITEMS(state);
+  std::vector<PyObject*> values;
+  values.reserve(decoded.slots.size() + point.null_stack.size());
+  for (size_t i = 0; i < decoded.slots.size(); ++i) {
+    values.push_back(decoded.slots[i].is_free ? frame.values()[i] : point.null_slots[i] ? nullptr : *next++);
+  }
+  for (const bool is_null : point.null_stack) values.push_back(is_null ? nullptr : *next++);
+  frame.MoveTo(decoded.code.instructions[point.index].start, values);
+  PyList_SetSlice(state, 0, PY_SSIZE_T_MAX, nullptr);
 }
 
 }  // namespace dynamo::runtime

@@ -4,6 +4,7 @@
 
 #include <Python.h>
 
+#include "bridge/python/frame_hook.h"
 #include "bridge/python/ref.h"
 #include "runtime/cache.h"
 
@@ -19,5 +20,14 @@ struct StepResult {
 
 // Runs one instruction.
 StepResult RunStep(CodeState& code, Site& site, PyObject* function, PyObject* state);
+
+// The site and the state of a generator's frame.
+StepResult ReadState(CodeState& code, const bridge::ResumingFrame& frame);
+
+// Whether the instruction at `site` of a generator can be run by RunStep(), outside the generator's own frame.
+bool CanStepInGenerator(const CodeState& code, const Site& site);
+
+// Makes a generator's frame go on from `site`, and empties `state`.
+void WriteState(const CodeState& code, const Site& site, PyObject* state, bridge::ResumingFrame& frame);
 
 }  // namespace dynamo::runtime

@@ -38,12 +38,17 @@ std::string ExplainMiss(const FrameAtSite& frame, const CompileOptions& options)
   return reasons;
 }
 
-// Reports it, too: by an exception under `fullgraph`, and otherwise by one warning.
-bool HasReachedLimit(const FrameAtSite& frame, const CompileOptions& options) {
+// The entries that count toward this frame's recompile limit.
+ptrdiff_t CountRivals(const FrameAtSite& frame, const CompileOptions& options) {
   const void* module = ModuleOf(frame);
-  const auto rivals = std::ranges::count_if(std::vector(frame.site.entries), [&](const auto& entry) {
+  return std::ranges::count_if(std::vector(frame.site.entries), [&](const auto& entry) {
     return entry->counts_toward_limit && entry->module == module && entry->Serves(options);
   });
+}
+
+// Reports it, too: by an exception under `fullgraph`, and otherwise by one warning.
+bool HasReachedLimit(const FrameAtSite& frame, const CompileOptions& options) {
+  const auto rivals = CountRivals(frame, options);
   if (rivals < kRecompileLimit && frame.site.compilations < kAccumulatedRecompileLimit) return false;
   const auto message = [&] {
     return absl::StrCat(DescribeCode(*frame.code.code()), " has been compiled ",
@@ -114,9 +119,14 @@ std::shared_ptr<CacheEntry> BuildEntry(const FrameAtSite& frame, const CompileOp
                                    .point = frame.site.point ? &*frame.site.point : nullptr,
                                    .values = frame.values,
                                    .fullgraph = options.fullgraph,
+                                   .last_chance = CountRivals(frame, options) + 1 == kRecompileLimit,
                                    .history = &frame.site.numbers,
                                    .wrapper_type = CompiledFunctionType()});
   if (capture.outcome == Capture::Outcome::kInterrupted) return nullptr;
+  if (capture.report && capture.report->reason == Reason::kMutatingBody) {
+    PyErr_SetString(Errors().uncaptured_higher_order_op, capture.report->Message().c_str());
+    return nullptr;
+  }
   if (capture.outcome == Capture::Outcome::kRefused && capture.report) {
     PyErr_SetString(Errors().unsupported,
                     absl::StrCat("fullgraph=True allows no graph break. ", capture.report->Message()).c_str());
@@ -133,15 +143,21 @@ std::shared_ptr<CacheEntry> BuildEntry(const FrameAtSite& frame, const CompileOp
       .eager = capture.outcome == Capture::Outcome::kEager,
       .input_count = capture.example_inputs.size(),
       .replay = std::move(capture.replay),
+      .starts_debugger = capture.report && capture.report->reason == Reason::kDebugger,
       .break_site = capture.outcome == Capture::Outcome::kBreaks ? &frame.code.SiteAt(capture.resume) : nullptr});
   if (capture.recording) {
     entry->output_count = capture.recording->output_count;
     entry->graph = RunBackend(*std::move(capture.recording), capture.example_inputs, options);
     if (entry->graph == nullptr) return nullptr;
   }
+  for (const Ref& code : capture.report ? capture.report->interrupted : std::vector<Ref>()) {
+    if (CodeState* state = CodeState::Of(reinterpret_cast<PyCodeObject*>(code.get())))
+      state->interrupted = !state->skipped;
+  }
   LogEntry(frame, *entry, capture.report);
   ++frame.site.compilations;
-  frame.site.entries.insert(frame.site.entries.begin(), entry);
+  const bool transient = capture.report && capture.report->reason == Reason::kColdCache;
+  if (!transient) frame.site.entries.insert(frame.site.entries.begin(), entry);
   return entry;
 }
 

@@ -13,6 +13,8 @@ const ErrorTypes& Errors() {
         .unsupported = define("cdynamo.exc.Unsupported", base, "A graph break under `fullgraph=True`."),
         .backend_failed = define("cdynamo.exc.BackendCompilerFailed", base, "A backend raised `inner_exception`."),
         .invalid_backend = define("cdynamo.exc.InvalidBackend", base, "No backend has the given name."),
+        .uncaptured_higher_order_op = define("cdynamo.exc.UncapturedHigherOrderOpError", base,
+                                             "A body of `cond`, `while_loop` or `map` changes outer state."),
         .recompile_limit = define("cdynamo.exc.FailOnRecompileLimitHit", PyExc_Exception,
                                   "A frame was compiled too often under `fullgraph=True`.")};
   }();

@@ -10,6 +10,7 @@ struct ErrorTypes {
   PyObject* unsupported;
   PyObject* backend_failed;
   PyObject* invalid_backend;
+  PyObject* uncaptured_higher_order_op;
   PyObject* recompile_limit;
 };
 

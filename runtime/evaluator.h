@@ -16,6 +16,7 @@ class Evaluator final : public bridge::FrameHandler {
   Evaluator(CompileOptions options, const PyObject* root_code) : options_(std::move(options)), root_code_(root_code) {}
 
   PyObject* Evaluate(bridge::PendingFrame frame) override;
+  PyObject* Resume(bridge::ResumingFrame frame) override;
 
   const CompileOptions& options() const { return options_; }
 

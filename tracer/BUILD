@@ -39,10 +39,13 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":code",
+        "//bridge/python:frame_hook",
         "//bridge/python:layout",
         "//bridge/python:ref",
         "//bridge/torch",
         "//bytecode",
+        "//graph",
+        "//graph/aten:program",
         "//guards",
         "//side_effects",
         "//tracer/recording",

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "bridge/python/ref.h"
+
 namespace dynamo::tracer {
 
 enum class Reason : uint8_t {
@@ -20,16 +22,21 @@ enum class Reason : uint8_t {
   kOutsideIterator,
   kOutsideException,
   kIdentity,
+  kKeepsChanging,
   kFinalizer,
   kEscapingValue,
   kDisabled,
   kRequested,
   kFrameSkipped,
+  kDebugger,
   kModes,
   kTooDeep,
   kTooLong,
+  kColdCache,
   kRaises,
   kHandedBack,
+  kMutatingBody,
+  kMutatingCheckpoint,
 };
 
 struct ReasonRow {
@@ -51,6 +58,9 @@ struct BreakReport {
   Reason reason = Reason::kUnsupportedConstruct;
   std::string detail;
   std::vector<SourceLine> stack;  // The compiled frame first.
+  // The code objects that were being traced, and that CPython will therefore run: those of the frames, and of
+  // generators that it must now make itself.
+  std::vector<bridge::Ref> interrupted;
 
   std::string Cause() const;
   // The cause, the remedy, and the user's stack with its source text.

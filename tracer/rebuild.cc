@@ -4,7 +4,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "tracer/code.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/exception_groups.h"
 #include "tracer/model/fields.h"
 #include "tracer/model/instances.h"
 #include "tracer/model/library_types.h"
@@ -20,17 +22,14 @@ using Register = Replay::Register;
 
 PyObject* MethodOf(PyTypeObject* type, const char* name) { return bridge::LookupInType(type, bridge::Intern(name)); }
 
-PyObject* InstanceDictFunction() {
-  static PyMethodDef definition = {"instance_dict",
-                                   [](PyObject*, PyObject* owner) { return PyObject_GenericGetDict(owner, nullptr); },
-                                   METH_O, nullptr};
-  static PyObject* const function = PyCFunction_New(&definition, nullptr);
-  return function;
-}
+PyObject* GetInstanceDict(PyObject* /*self*/, PyObject* owner) { return PyObject_GenericGetDict(owner, nullptr); }
+
+PyObject* InstanceDictFunction() { return CFunction<GetInstanceDict, METH_O>(); }
 
 // Whether a raw value holds nothing that differs between calls or that could be changed.
 bool IsFrozen(PyObject* raw) {
   if (PyTuple_CheckExact(raw)) return std::ranges::all_of(ItemsOf(raw), IsFrozen);
+  if (PyFrozenSet_CheckExact(raw)) return IsFrozen(ContentsOf(raw).get());
   return IsPlainValue(raw) || Py_IS_TYPE(raw, Types().match);
 }
 
@@ -43,15 +42,26 @@ bool IsMutableContainer(const PyTypeObject* type) {
 bool HasFaithfulReduce(const PyTypeObject* type) {
   const std::string_view name = type->tp_name;
   return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyRangeIter_Type || type == &PyEnum_Type ||
-         type == &PyZip_Type || type == &PyMap_Type || type == &PyFilter_Type || name == "operator.itemgetter" ||
-         name == "operator.attrgetter";
+         type == &PyZip_Type || type == &PyMap_Type || type == &PyFilter_Type || name == "str_ascii_iterator" ||
+         name == "str_iterator" || name == "operator.itemgetter" || name == "operator.attrgetter";
 }
 
-// The name of the dict method that makes a view of this type, or null.
-const char* ViewMethod(PyTypeObject* type) {
-  if (PyType_IsSubtype(type, &PyDictKeys_Type) != 0) return "keys";
-  if (PyType_IsSubtype(type, &PyDictValues_Type) != 0) return "values";
-  return PyType_IsSubtype(type, &PyDictItems_Type) != 0 ? "items" : nullptr;
+// A tuple of the `items` that are not, by identity, among the `others`.
+Ref Without(std::span<PyObject* const> items, std::span<PyObject* const> others) {
+  const absl::flat_hash_set<PyObject*> excluded(others.begin(), others.end());
+  std::vector<PyObject*> rest;
+  std::ranges::copy_if(items, std::back_inserter(rest),
+                       [&excluded](PyObject* item) { return !excluded.contains(item); });
+  return bridge::NewTuple(rest);
+}
+
+// A copy of a raw set of frozen items, if a set made from that copy has the original's order, which depends on how the
+// original was built. Otherwise null.
+Ref OrderedCopy(PyObject* set) {
+  const Ref order = ContentsOf(set);
+  Ref copy = order && IsFrozen(order.get()) ? Ref::Steal(PySet_New(set)) : Ref();
+  const Ref made = copy ? ContentsOf(Ref::Steal(PySet_New(copy.get())).get()) : Ref();
+  return made && std::ranges::equal(ItemsOf(made), ItemsOf(order)) ? copy : Ref();
 }
 
 }  // namespace
@@ -113,7 +123,11 @@ Maybe<Register> Rebuilder::CreateRaw(PyObject* raw) {
   PyTypeObject* type = Py_TYPE(raw);
   if (PyTuple_Check(raw) || type == &PyFrozenSet_Type) {
     const Register items = replay_.Tuple(CD_TRY(BuildAll(ItemsOf(CD_TRY(ContentsOf(raw))))));
+    if (type == &PyFrozenSet_Type) CD_TRY(FillPending());  // It hashes its items at once.
     return type == &PyTuple_Type ? items : replay_.Call(bridge::AsObject(type), {items});
+  }
+  if (type == &PyByteArray_Type) {
+    return replay_.Call(bridge::AsObject(type), {replay_.Constant(CD_TRY(Ref::Steal(PyBytes_FromObject(raw))).get())});
   }
   if (type == &PySlice_Type) {
     const auto* slice = reinterpret_cast<PySliceObject*>(raw);
@@ -131,7 +145,7 @@ Maybe<Register> Rebuilder::CreateRaw(PyObject* raw) {
     return replay_.Call(MethodOf(PyODict_Check(dict) ? &PyODict_Type : &PyDict_Type, method), {CD_TRY(Build(dict))});
   }
   if (type == &PyDictProxy_Type) {
-    PyObject* mapping = *bridge::PointerAddress(raw, bridge::kProxiedMapping.offset);
+    PyObject* mapping = *bridge::PointerAddress(raw, bridge::kViewedMapping.offset);
     return replay_.Call(bridge::AsObject(type), {CD_TRY(Build(mapping))});
   }
   if (HasFaithfulReduce(type)) return CreateFromReduce(raw);
@@ -141,12 +155,18 @@ Maybe<Register> Rebuilder::CreateRaw(PyObject* raw) {
 
 Maybe<Register> Rebuilder::CreateFromReduce(PyObject* raw) {
   const Ref recipe = CD_TRY(bridge::CallMethod(raw, "__reduce__"));
+  // Making a `zip` or the like calls `__iter__` on what it wraps, which only a builtin iterator ignores.
+  const auto is_users_iterator = [](PyObject* part) {
+    return AsObject(part) != nullptr && !IsImmutable(AsObject(part)->type()) &&
+           bridge::LookupInType(AsObject(part)->type(), CD_NAME("__next__")) != nullptr;
+  };
+  if (std::ranges::any_of(ItemsOf(ItemsOf(recipe)[1]), is_users_iterator)) return CannotRebuild(raw);
   const Register made = replay_.Call(ItemsOf(recipe)[0], CD_TRY(BuildAll(ItemsOf(ItemsOf(recipe)[1]))));
   if (ItemsOf(recipe).size() > 2 && ItemsOf(recipe)[2] != Py_None) {
     // An iterator clamps its position to its list, which is not filled yet.
     const Register state = CD_TRY(Build(ItemsOf(recipe)[2]));
     PyObject* set_state = MethodOf(Py_TYPE(raw), "__setstate__");
-    positions_.emplace_back([this, set_state, made, state] { replay_.Call(set_state, {made, state}); });
+    last_.emplace_back([this, set_state, made, state] { replay_.Call(set_state, {made, state}); });
   }
   return made;
 }
@@ -163,11 +183,17 @@ Maybe<Register> Rebuilder::CreateObject(Object& object) {
       if (object.type() == &PyMethod_Type)
         return replay_.Call(bridge::AsObject(&PyMethod_Type), CD_TRY(BuildAll(parts)));
       PyTypeObject* descriptor = TypeOf(t_, parts[0]);
-      if (descriptor == &PyClassMethodDescr_Type) parts.insert(parts.begin() + 1, Py_None);
+      const Ref owner = Constant(t_, TypeOf(t_, parts[1]));
+      parts.insert(descriptor == &PyClassMethodDescr_Type ? parts.begin() + 1 : parts.end(),
+                   descriptor == &PyClassMethodDescr_Type ? Py_None : owner.get());
       return replay_.Call(MethodOf(descriptor, "__get__"), CD_TRY(BuildAll(parts)));
     }
     case Kind::kInstance:
       return CreateInstance(object);
+    case Kind::kGenerator:
+      CannotRebuild(object.self());
+      if (t_.report) t_.report->interrupted.push_back(Own(reinterpret_cast<PyObject*>(object.frame->code->object)));
+      return Failure{};
     default:
       return CannotRebuild(object.self());
   }
@@ -182,6 +208,12 @@ Maybe<Register> Rebuilder::CreateInstance(Object& object) {
   if (object.payload && !IsMutableContainer(base) && !PyExceptionClass_Check(base)) {
     const Ref contents = IsPlainValue(object.payload.get()) ? object.payload : CD_TRY(ContentsOf(object.payload.get()));
     arguments.push_back(CD_TRY(Build(contents)));
+    if (base == &PyFrozenSet_Type) CD_TRY(FillPending());
+  }
+  if (base == ExceptionGroupType()) {
+    for (const char* name : {"message", "exceptions"}) {
+      arguments.push_back(CD_TRY(Build(CD_TRY(bridge::GetAttr(object.payload.get(), name)))));
+    }
   }
   return replay_.Call(MethodOf(base, "__new__"), arguments);
 }
@@ -197,13 +229,30 @@ Maybe<Register> Rebuilder::CreateFunction(Object& function) {
   return replay_.Call(bridge::AsObject(&PyFunction_Type), arguments);
 }
 
+Done Rebuilder::FillPending() {
+  while (!unfilled_.empty()) {
+    const auto [value, target] = std::move(unfilled_.front());
+    unfilled_.pop_front();
+    CD_TRY(Fill(value, target));
+  }
+  return kDone;
+}
+
 Done Rebuilder::Fill(Value value, Register target) {
   Object* object = AsObject(value);
   if (object == nullptr) return FillContainer(value, target);
+  if (object->kind ==
+      Kind::kConstant) {  // A class of the trace's, which must be whole before its instances are hashed.
+    std::vector<std::function<void()>> waiting = std::exchange(late_, {});
+    if (object->dict) CD_TRY(StoreDictChanges(*AsObject(object->dict), target));
+    for (const auto& step : std::exchange(late_, std::move(waiting))) step();
+    return kDone;
+  }
   if (object->payload && IsMutableContainer(Py_TYPE(object->payload.get())))
     CD_TRY(FillContainer(object->payload.get(), target));
   if (object->payload && PyExceptionInstance_Check(object->payload.get())) CD_TRY(FillException(*object, target));
-  if (object->dict && PyDict_GET_SIZE(object->dict.get()) > 0) {
+  const auto holds_dict = [object](const Object::Field& field) { return field.value.get() == object->dict.get(); };
+  if (object->dict && std::ranges::none_of(object->fields, holds_dict) && PyDict_GET_SIZE(object->dict.get()) > 0) {
     CD_TRY(FillContainer(object->dict.get(), replay_.Call(InstanceDictFunction(), {target})));
   }
   return object->maker ? Done(kDone) : StoreFields(*object, target);
@@ -223,6 +272,10 @@ Done Rebuilder::FillContainer(PyObject* raw, Register target) {
     return kDone;
   }
   if (items.empty()) return kDone;
+  if (const Ref copy = type == &PySet_Type ? OrderedCopy(raw) : Ref()) {
+    replay_.Call(MethodOf(type, "update"), {target, replay_.Constant(copy.get())});
+    return kDone;
+  }
   const bool is_dict = PyDict_Check(raw);
   auto fill = [this, type, is_dict, target, items] {
     if (!is_dict)
@@ -241,13 +294,18 @@ Done Rebuilder::FillContainer(PyObject* raw, Register target) {
 
 Done Rebuilder::FillException(Object& exception, Register target) {
   PyObject* payload = exception.payload.get();
-  const Ref arguments = CD_TRY(Ref::Steal(PyException_GetArgs(payload)));
-  std::vector<Register> init = CD_TRY(BuildAll(ItemsOf(arguments)));
-  init.insert(init.begin(), target);
-  replay_.Call(MethodOf(Py_TYPE(payload), "__init__"), init);
-  for (const char* name : {"__cause__", "__context__", "__suppress_context__"}) {
-    const Ref set = CD_TRY(bridge::GetAttr(MethodOf(Py_TYPE(payload), name), "__set__"));
-    replay_.Call(set.get(), {target, CD_TRY(Build(CD_TRY(bridge::GetAttr(payload, name))))});
+  std::vector<PyObject*> fields = {MethodOf(Py_TYPE(payload), "args"), MethodOf(Py_TYPE(payload), "__cause__"),
+                                   MethodOf(Py_TYPE(payload), "__context__")};
+  for (PyObject* base : ItemsOf(Py_TYPE(payload)->tp_mro)) {  // Such as `errno`, and last `__suppress_context__`.
+    for (const PyMemberDef* member = bridge::AsType(base)->tp_members; member != nullptr && member->name != nullptr;
+         ++member) {
+      if ((member->flags & Py_READONLY) == 0) fields.push_back(MethodOf(bridge::AsType(base), member->name));
+    }
+  }
+  for (PyObject* field : fields) {
+    const Ref value = CD_TRY(bridge::CallMethod(field, "__get__", {payload}));
+    if (value.get() != Py_None)
+      replay_.Call(CD_TRY(bridge::GetAttr(field, "__set__")).get(), {target, CD_TRY(Build(value))});
   }
   return kDone;
 }
@@ -257,6 +315,13 @@ Done Rebuilder::StoreFields(Object& object, Register target) {
     if (!object.existed() && object.type() == &PyFunction_Type) {
       const std::optional<bridge::PointerField> field = bridge::AsPointerField(descriptor);
       if ((field && field->immutable) || descriptor == CD_FIELD(&PyFunction_Type, "__code__")) continue;
+    }
+    if (const Object* owner = t_.heap.Find(bridge::AsObject(PyDescr_TYPE(descriptor)));
+        owner != nullptr && !owner->existed()) {  // The class is made anew, with other slots.
+      if (!value) continue;
+      const Register name = replay_.Constant(PyDescr_NAME(descriptor));
+      replay_.Call(MethodOf(&PyBaseObject_Type, "__setattr__"), {target, name, CD_TRY(Build(value))});
+      continue;
     }
     std::vector<Register> arguments = {target};
     if (value) {
@@ -293,6 +358,9 @@ Done Rebuilder::StoreItem(Register dict, const Object* existing, Value key, Valu
 Done Rebuilder::StoreDictChanges(Object& object, Register target) {
   if (!object.payload) {
     for (const auto& [key, value] : object.writes.writes()) CD_TRY(StoreItem(target, &object, key, value));
+    for (size_t i = 0; i < object.appended.size(); i += 2) {
+      CD_TRY(StoreItem(target, &object, object.appended[i], object.appended[i + 1]));
+    }
     return kDone;
   }
   // Keys that are still in their old order stay. The others are deleted, and stored again at the end.
@@ -322,13 +390,31 @@ Done Rebuilder::StoreChanges(Object& object) {
     for (Py_ssize_t i = 0; i < object.consumed; ++i) replay_.Call(next, {target, none});
     return kDone;
   }
-  const bool replaces = static_cast<bool>(object.payload);
-  const Ref contents = replaces ? CD_TRY(ContentsOf(object.payload.get())) : CD_TRY(bridge::NewTuple(object.appended));
-  const Register items = replay_.Tuple(CD_TRY(BuildAll(ItemsOf(contents))));
-  late_.emplace_back([this, base, replaces, target, items] {
-    if (replaces) replay_.Call(MethodOf(base, "clear"), {target});
-    replay_.Call(MethodOf(base, base == &PySet_Type ? "update" : "extend"), {target, items});
-  });
+  const auto call_later = [&](const char* method, std::initializer_list<PyObject*> arguments) -> Done {
+    std::vector<Register> registers = CD_TRY(BuildAll(std::span(arguments.begin(), arguments.end())));
+    registers.insert(registers.begin(), target);
+    late_.emplace_back([this, call = MethodOf(base, method), registers] { replay_.Call(call, registers); });
+    return kDone;
+  };
+  const char* add = base == &PySet_Type ? "update" : "extend";
+  if (!object.payload) return call_later(add, {CD_TRY(bridge::NewTuple(object.appended)).get()});
+
+  // Change no more than the program did, since the caller may be iterating over the container.
+  const Ref contents = CD_TRY(ContentsOf(object.payload.get()));
+  const std::span before = ItemsOf(object.snapshot);
+  const std::span after = ItemsOf(contents);
+  if (base == &PySet_Type) {
+    CD_TRY(call_later("difference_update", {CD_TRY(Without(before, after)).get()}));
+    return call_later(add, {CD_TRY(Without(after, before)).get()});
+  }
+  if (before.size() != after.size()) {
+    CD_TRY(call_later("clear", {}));
+    return call_later(add, {contents.get()});
+  }
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (before[i] != after[i])
+      CD_TRY(call_later("__setitem__", {CD_TRY(Ref::Steal(PyLong_FromSize_t(i))).get(), after[i]}));
+  }
   return kDone;
 }
 
@@ -365,10 +451,14 @@ Done Rebuilder::Finish() {
     if (!object.fields.empty()) CD_TRY(StoreFields(object, Load(object.source)));
     if (contents_changed || !object.fields.empty()) changed.push_back(&object);
   }
-  for (; !unfilled_.empty(); unfilled_.pop_front())
-    CD_TRY(Fill(Ref(unfilled_.front().first), unfilled_.front().second));
+  for (const auto& [function, arguments] : t_.deferred_calls) {
+    std::vector<Register> registers;
+    for (const Ref& argument : arguments) registers.push_back(CD_TRY(Build(argument)));
+    last_.emplace_back([this, call = function.get(), registers] { replay_.Call(call, registers); });
+  }
+  CD_TRY(FillPending());
   for (const auto& step : late_) step();
-  for (const auto& step : positions_) step();
+  for (const auto& step : last_) step();
   GuardAliases(changed);
   return kDone;
 }

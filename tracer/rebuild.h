@@ -44,6 +44,7 @@ class Rebuilder {
   Maybe<Register> CreateFunction(Object& function);
   Failure CannotRebuild(Value value);
 
+  Done FillPending();
   Done Fill(Value value, Register target);
   Done FillContainer(PyObject* raw, Register target);
   Done FillException(Object& exception, Register target);
@@ -63,7 +64,7 @@ class Rebuilder {
   std::deque<std::pair<Ref, Register>> unfilled_;
   // Steps that wait until every new object has its attributes: those that hash objects, and stores to existing ones.
   std::vector<std::function<void()>> late_;
-  std::vector<std::function<void()>> positions_;  // Of new iterators, which come last of all.
+  std::vector<std::function<void()>> last_;  // The positions of new iterators, and the deferred calls.
 };
 
 }  // namespace dynamo::tracer

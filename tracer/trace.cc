@@ -1,5 +1,7 @@
 #include "tracer/trace.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "bridge/torch/modes.h"
 #include "bytecode/liveness.h"
@@ -47,6 +49,8 @@ class Attempt {
   Attempt(const TraceRequest& request, const DecodedCode& code, Capture& capture, int64_t cut)
       : request_(request), capture_(capture), t_(capture.guards, recorder_, *request.history), frame_{.code = &code} {
     t_.cut = cut;
+    t_.fullgraph = request.fullgraph;
+    t_.last_chance = request.last_chance && !request.fullgraph;
     t_.wrapper_type = request.wrapper_type;
     t_.handling_outside = handled_.any();
   }
@@ -56,9 +60,14 @@ class Attempt {
     CD_TRY(EnterFrame());
     const Ref result = CD_TRY(Run(t_, frame_));
     t_.frames = {&frame_};  // For the reports of what follows.
-    for (const Ref& generator : t_.generators) {
-      const Object& object = *AsObject(generator);
-      if (CleansUpOnDeath(object)) return t_.Break(Reason::kFinalizer, "An unfinished generator", object.birth);
+    if (frame_.state == Frame::State::kFinished) frame_.slots.clear();
+    CD_TRY(CloseAbandoned(t_));
+    if (!t_.unfinished.empty()) {
+      return t_.Break(Reason::kFinalizer, "An unfinished generator", AsObject(t_.unfinished.front())->birth);
+    }
+    if (!t_.open_scopes.empty()) {
+      const Object& scope = *AsObject(t_.open_scopes.front());
+      return t_.Break(Reason::kEscapingValue, absl::StrCat("A ", scope.type()->tp_name), scope.birth);
     }
     const bool returns = frame_.state == Frame::State::kFinished;
     capture_.outcome = returns ? Outcome::kReturns : Outcome::kBreaks;
@@ -163,12 +172,14 @@ void GuardModes(guards::GuardSet& guards, const bridge::Modes& modes) {
 
 // Whether CPython should take over the whole frame, since a cut would only meet the same obstacle again.
 bool EndsCapture(Reason reason) {
-  return reason == Reason::kTooLong || reason == Reason::kFrameSkipped || reason == Reason::kModes;
+  return reason == Reason::kTooLong || reason == Reason::kMutatingBody || reason == Reason::kFrameSkipped ||
+         reason == Reason::kModes;
 }
 
 Capture Uncaptured(Capture capture, BreakReport report, bool fullgraph) {
-  // An exception is the program's own business, not a graph break.
-  const bool refused = fullgraph && report.reason != Reason::kRaises;
+  // An exception is the program's own business, and a cold cache passes. Neither is a graph break.
+  const bool refused = (fullgraph && report.reason != Reason::kRaises && report.reason != Reason::kColdCache) ||
+                       report.reason == Reason::kMutatingBody;
   return {.outcome = refused ? Outcome::kRefused : Outcome::kEager,
           .report = std::move(report),
           .guards = std::move(capture.guards)};
@@ -211,7 +222,10 @@ Capture Trace(const TraceRequest& request) {
       step = t.break_step;
     }
     // Later attempts only move the cut; the first obstacle is the one to tell the user about.
-    if (capture.report) report = *std::move(capture.report);
+    if (capture.report) {
+      std::ranges::move(report.interrupted, std::back_inserter(capture.report->interrupted));
+      report = *std::move(capture.report);
+    }
     const bool progresses = step > 0 && (cut < 0 || step < cut) && restarts < kMaxRestarts;
     if (request.fullgraph || !progresses || EndsCapture(report.reason)) {
       return Uncaptured(std::move(capture), std::move(report), request.fullgraph);

@@ -27,7 +27,8 @@ struct TraceRequest {
   // Null at the frame's start, where `values` are the arguments. Otherwise they are a continuation's state.
   const bytecode::ResumePoint* point = nullptr;
   std::span<PyObject* const> values;
-  bool fullgraph = false;  // Report the first break instead of capturing up to it.
+  bool fullgraph = false;    // Report the first break instead of capturing up to it.
+  bool last_chance = false;  // The recompile limit allows no further entry, so this one should be general.
   NumberHistory* history = nullptr;
   PyTypeObject* wrapper_type = nullptr;  // Its instances only forward calls to their `__wrapped__`.
 };

@@ -3,7 +3,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "ref",
     srcs = ["ref.cc"],
-    hdrs = ["ref.h"],
+    hdrs = [
+        "c_function.h",
+        "ref.h",
+    ],
     visibility = ["//visibility:public"],
     deps = ["@python//:headers"],
 )

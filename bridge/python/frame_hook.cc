@@ -2,6 +2,10 @@
 
 #include <internal/pycore_frame.h>
 
+#include <algorithm>
+#include <array>
+#include <vector>
+
 namespace dynamo::bridge {
 namespace {
 
@@ -11,12 +15,14 @@ _PyFrameEvalFunction displaced_evaluator = nullptr;  // Someone else's hook, suc
 
 PyObject* EvaluateFrame(PyThreadState* thread, _PyInterpreterFrame* frame, int throwing) {
   FrameHandler* handler = current_handler;
-  constexpr int kSuspendable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
-  if (handler == nullptr || throwing != 0 ||
-      (frame->f_code->co_flags & (kSuspendable | CO_OPTIMIZED)) != CO_OPTIMIZED) {
-    return _PyEval_EvalFrameDefault(thread, frame, throwing);
+  if (handler != nullptr && throwing == 0) {
+    const int kind = frame->f_code->co_flags & (CO_OPTIMIZED | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
+    if (kind == CO_OPTIMIZED) return handler->Evaluate(PendingFrame(thread, frame));
+    if (kind == (CO_OPTIMIZED | CO_GENERATOR) && frame->owner == FRAME_OWNED_BY_GENERATOR) {
+      return handler->Resume(ResumingFrame(thread, frame));
+    }
   }
-  return handler->Evaluate(PendingFrame(thread, frame));
+  return _PyEval_EvalFrameDefault(thread, frame, throwing);
 }
 
 void SetHandler(FrameHandler* handler) {
@@ -77,9 +83,43 @@ void PendingFrame::Discard() {
   PopFrameMemory(thread_, frame_);
 }
 
+PyObject* ResumingFrame::function() const { return frame_->f_funcobj; }
+
+PyCodeObject* ResumingFrame::code() const { return frame_->f_code; }
+
+int ResumingFrame::offset() const { return _PyInterpreterFrame_LASTI(frame_) * static_cast<int>(sizeof(_Py_CODEUNIT)); }
+
+std::span<PyObject* const> ResumingFrame::values() const {
+  return {&frame_->localsplus[0], static_cast<size_t>(frame_->stacktop)};
+}
+
+void ResumingFrame::MoveTo(int start, std::span<PyObject* const> values) {
+  // The old values die last, since a finalizer may look at the generator.
+  const std::vector<PyObject*> old(this->values().begin(), this->values().end());
+  for (size_t i = 0; i < values.size(); ++i) frame_->localsplus[i] = Py_XNewRef(values[i]);
+  frame_->stacktop = static_cast<int>(values.size());
+  frame_->prev_instr = _PyCode_CODE(frame_->f_code) + start / static_cast<int>(sizeof(_Py_CODEUNIT)) - 1;
+  for (PyObject* value : old) Py_XDECREF(value);
+}
+
+PyObject* ResumingFrame::Run() { return _PyEval_EvalFrameDefault(thread_, frame_, 0); }
+
+PyObject* ResumingFrame::Throw() { return _PyEval_EvalFrameDefault(thread_, frame_, 1); }
+
 FrameHookScope::FrameHookScope(FrameHandler* handler) : previous_(current_handler) { SetHandler(handler); }
 
 FrameHookScope::~FrameHookScope() { SetHandler(previous_); }
+
+bool IsWatchingLines() {
+  if (PyThreadState_Get()->c_tracefunc != nullptr) return true;
+
+  static PyObject* const get_tool = PyObject_GetAttrString(PySys_GetObject("monitoring"), "get_tool");
+  return std::ranges::any_of(std::array{Py_False, Py_True}, [](PyObject* tool) {  // The debugger's id, and coverage's.
+    PyObject* name = PyObject_CallOneArg(get_tool, tool);
+    Py_XDECREF(name);
+    return name != Py_None;
+  });
+}
 
 CodeSlot::CodeSlot(void (*destroy)(void*)) : index_(PyUnstable_Eval_RequestCodeExtraIndex(destroy)) {}
 

@@ -30,16 +30,42 @@ class PendingFrame {
   _PyInterpreterFrame* frame_;
 };
 
+// The frame of a generator that is about to resume, with the value sent to it on top of its stack. Exactly one of Run()
+// and Throw() must be called.
+class ResumingFrame {
+ public:
+  ResumingFrame(PyThreadState* thread, _PyInterpreterFrame* frame) : thread_(thread), frame_(frame) {}
+
+  PyObject* function() const;
+  PyCodeObject* code() const;
+  // The byte offset of the instruction at which it was suspended.
+  int offset() const;
+  // Its slots and then its stack. Some may be null.
+  std::span<PyObject* const> values() const;
+
+  // Gives it other values, which are borrowed, and makes it go on from the byte offset `start`.
+  void MoveTo(int start, std::span<PyObject* const> values);
+
+  // Let CPython run it until it yields or ends. Throw() first raises the pending exception in it.
+  PyObject* Run();
+  PyObject* Throw();
+
+ private:
+  PyThreadState* thread_;
+  _PyInterpreterFrame* frame_;
+};
+
 class FrameHandler {
  public:
   virtual ~FrameHandler() = default;
   // Returns the call's result as a new reference, or null with an exception set.
   virtual PyObject* Evaluate(PendingFrame frame) = 0;
+  virtual PyObject* Resume(ResumingFrame frame) { return frame.Run(); }
 };
 
-// Sends the calling thread's new function frames to `handler` while it lives; null sends them to CPython. Generators
-// and the bodies of modules and classes always go to CPython. Scopes nest. The interpreter has a hook only while some
-// thread has a handler, because any hook slows all Python calls and makes them use the C stack.
+// Sends the calling thread's function and generator frames to `handler` while it lives; null sends them to CPython.
+// Coroutines and the bodies of modules and classes always go to CPython. Scopes nest. The interpreter has a hook only
+// while some thread has a handler, because any hook slows all Python calls and makes them use the C stack.
 class FrameHookScope {
  public:
   explicit FrameHookScope(FrameHandler* handler);
@@ -50,6 +76,9 @@ class FrameHookScope {
  private:
   FrameHandler* previous_;
 };
+
+// Whether a debugger or a coverage tool is at work, through `sys.settrace` or through `sys.monitoring`.
+bool IsWatchingLines();
 
 // One pointer of ours on each code object, freed with it. Create a slot once and keep it forever.
 class CodeSlot {

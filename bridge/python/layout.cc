@@ -21,6 +21,13 @@ struct RangeIterator {
   long remaining;
 };
 
+struct Counter {
+  PyObject base;
+  Py_ssize_t small;  // The next item, unless `large` is set.
+  PyObject* large;
+  PyObject* step;
+};
+
 struct TupleGetter {
   PyObject base;
   Py_ssize_t index;
@@ -94,14 +101,25 @@ std::optional<PointerField> AsPointerField(PyObject* descriptor) {
                       .immutable = fixed && (member.flags & Py_READONLY) != 0};
 }
 
-bool IsPeekable(PyTypeObject* type) {
-  return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyRangeIter_Type;
+bool IsPeekable(PyObject* iterator) {
+  const PyTypeObject* type = Py_TYPE(iterator);
+  if (std::string_view(type->tp_name) != "itertools.count") {
+    return type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyRangeIter_Type;
+  }
+  const auto& counter = *reinterpret_cast<Counter*>(iterator);
+  return PyLong_CheckExact(counter.step) && (counter.large == nullptr || PyLong_CheckExact(counter.large));
 }
 
 Ref PeekIterator(PyObject* iterator, Py_ssize_t skip) {
   if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
     const auto& range = *reinterpret_cast<RangeIterator*>(iterator);
     return skip < range.remaining ? NewInt(range.next + skip * range.step) : Ref();
+  }
+  if (!Py_IS_TYPE(iterator, &PyListIter_Type) && !Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
+    const auto& counter = *reinterpret_cast<Counter*>(iterator);
+    const Ref next = counter.large != nullptr ? Ref::Borrow(counter.large) : NewInt(counter.small);
+    const Ref skipped = IsPeekable(iterator) ? CallMethod(counter.step, "__mul__", {NewInt(skip).get()}) : Ref();
+    return CallMethod(next.get(), "__add__", {skipped.get()});
   }
   const auto& state = *reinterpret_cast<SequenceIterator*>(iterator);
   if (state.sequence == nullptr || state.index + skip >= Py_SIZE(state.sequence)) return {};
@@ -119,5 +137,15 @@ std::optional<Py_ssize_t> NamedTupleIndex(PyObject* descriptor) {
 }
 
 Ref PropertyName(PyObject* property) { return Ref::Borrow(reinterpret_cast<Property*>(property)->name); }
+
+void HideFromBases(PyTypeObject* type) {
+  const Ref key = Ref::Steal(PyLong_FromVoidPtr(type));
+  for (Py_ssize_t i = 0; key && i < PyTuple_GET_SIZE(type->tp_bases); ++i) {
+    const PyTypeObject* base = AsType(PyTuple_GET_ITEM(type->tp_bases, i));
+    if ((base->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0)
+      PyDict_DelItem(static_cast<PyObject*>(base->tp_subclasses), key.get());
+  }
+  PyErr_Clear();
+}
 
 }  // namespace dynamo::bridge

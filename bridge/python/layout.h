@@ -1,4 +1,4 @@
-// Reads of CPython's object layouts that its public API does not offer. None of them runs Python code.
+// Access to CPython's object layouts that its public API does not offer. None of it runs Python code.
 #pragma once
 
 #include <Python.h>
@@ -55,17 +55,20 @@ struct PointerField {
 // The fields of `type` hold only for heap types.
 std::optional<PointerField> AsPointerField(PyObject* descriptor);
 
-// Where a heap type keeps its `__mro__`, a mappingproxy its mapping, and a list or tuple iterator its sequence.
+// Where a heap type keeps its `__mro__`, a mappingproxy or a dict view its mapping, a list or tuple iterator its
+// sequence, and a method-wrapper its descriptor and its self.
+inline constexpr PointerField kWrappedDescriptor{.offset = sizeof(PyObject), .immutable = true};
+inline constexpr PointerField kWrappedSelf{.offset = sizeof(PyObject) + sizeof(PyObject*), .immutable = true};
 inline constexpr PointerField kMethodResolutionOrder{.offset = offsetof(PyTypeObject, tp_mro)};
-inline constexpr PointerField kProxiedMapping{.offset = sizeof(PyObject), .immutable = true};
+inline constexpr PointerField kViewedMapping{.offset = sizeof(PyObject), .immutable = true};
 inline constexpr PointerField kIteratedSequence{.offset = sizeof(PyObject) + sizeof(Py_ssize_t)};
 
 inline PyObject** PointerAddress(PyObject* object, Py_ssize_t offset) {
   return reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + offset);
 }
 
-// Whether PeekIterator() understands iterators of this type: those of lists, tuples and ranges.
-bool IsPeekable(PyTypeObject* type);
+// Whether PeekIterator() understands it: an iterator of a list, a tuple or a range, or an `itertools.count` of ints.
+bool IsPeekable(PyObject* iterator);
 
 // The item that `iterator` would yield after skipping `skip`, without advancing it. Null, with no error, past the end.
 Ref PeekIterator(PyObject* iterator, Py_ssize_t skip);
@@ -78,5 +81,8 @@ std::optional<Py_ssize_t> NamedTupleIndex(PyObject* descriptor);
 
 // The name that a property was given in its class. Null, with no error, if it has none.
 Ref PropertyName(PyObject* property);
+
+// Takes a heap type out of its Python bases' `__subclasses__()`. Changes to them no longer reach its version.
+void HideFromBases(PyTypeObject* type);
 
 }  // namespace dynamo::bridge

@@ -178,6 +178,8 @@ void SetAutocastEnabled(bool enabled) {
 ModeRestorer::ModeRestorer()
     : grad_(GradEnabled()),
       autocast_(AutocastEnabled()),
+      flash_attention_(ReadThroughPython(Modes::kFlashAttention) != 0),
+      math_attention_(ReadThroughPython(Modes::kMathAttention) != 0),
       autocast_dtype_(DtypeOf(ReadThroughPython(Modes::kAutocastDtype))),
       default_dtype_(DtypeOf(ReadThroughPython(Modes::kDefaultDtype))) {
   const ExceptionStash stash;
@@ -191,6 +193,8 @@ ModeRestorer::~ModeRestorer() {
   SetAutocastEnabled(autocast_);
   Call(TorchAttr("_C.set_autocast_dtype"), {CpuName(), autocast_dtype_});
   Call(TorchAttr("_C.set_autocast_cache_enabled"), {PyBoolean(autocast_cache_)});
+  Call(TorchAttr("_C._set_sdp_use_flash"), {PyBoolean(flash_attention_)});
+  Call(TorchAttr("_C._set_sdp_use_math"), {PyBoolean(math_attention_)});
   if (DtypeOf(ReadThroughPython(Modes::kDefaultDtype)) != default_dtype_) {
     Call(TorchAttr("_C._set_default_dtype"), {default_dtype_});
   }

@@ -64,7 +64,7 @@ bool AutocastEnabled();
 void SetAutocastEnabled(bool enabled);
 
 // Puts back, when it dies, the switches that a trace sets for real as it follows the user's code: grad mode, the
-// default dtype, and CPU autocast with its dtype, cache switch and nesting depth.
+// default dtype, the choice of attention kernels, and CPU autocast with its dtype, cache switch and nesting depth.
 class ModeRestorer {
  public:
   ModeRestorer();
@@ -76,6 +76,8 @@ class ModeRestorer {
   bool grad_;
   bool autocast_;
   bool autocast_cache_;
+  bool flash_attention_;
+  bool math_attention_;
   int64_t autocast_depth_;
   PyObject* autocast_dtype_;  // Dtypes live as long as the process.
   PyObject* default_dtype_;

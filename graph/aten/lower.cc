@@ -31,9 +31,10 @@ bool HasConstantLayouts(const Program& program) {
 // Lowers one program. Methods throw Refused.
 class Lowerer {
  public:
-  Lowerer(const Program& program, DType default_dtype)
+  Lowerer(const Program& program, DType default_dtype, External external)
       : program_(program),
         default_dtype_(default_dtype),
+        external_(external),
         memory_(program, builder_),
         version_bumps_(program.inputs().size(), kUnwritten) {}
 
@@ -154,8 +155,9 @@ class Lowerer {
     const Call& call = program_.calls()[position];
     OpaqueCall opaque = Describe(position);
     // Any ATen kernel may raise because of its operands' values, so even an unused one has to run.
-    op::Call node{
-        .id = std::ssize(lowered_.opaque_calls), .has_effects = true, .writes_outside = call.effects.external};
+    op::Call node{.id = std::ssize(lowered_.opaque_calls),
+                  .has_effects = true,
+                  .writes_outside = call.effects.external && external_ == External::kLasting};
     ValueIds operands;
     for (TensorId id : opaque.operands) {
       operands.push_back(memory_.Read(tensor(id)).id());
@@ -203,6 +205,7 @@ class Lowerer {
 
   const Program& program_;
   DType default_dtype_;
+  External external_;
   Builder builder_;
   Memory memory_;
   std::vector<int> version_bumps_;  // By input number.
@@ -211,11 +214,12 @@ class Lowerer {
 
 }  // namespace
 
-absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype) {
+absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype,
+                              External external) {
   if (!HasConstantLayouts(program)) return absl::UnimplementedError("a size is symbolic");
   std::string_view subject = "the inputs";
   try {
-    Lowerer lowerer(program, default_dtype);
+    Lowerer lowerer(program, default_dtype, external);
     for (int position = 0; position < std::ssize(program.calls()); ++position) {
       subject = program.calls()[position].name;
       lowerer.AddCall(position);

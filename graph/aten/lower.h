@@ -51,9 +51,13 @@ struct Lowered {
   std::vector<OpaqueCall> opaque_calls;      // By op::Call::id. All of them run, in this order.
 };
 
+// Whether a run may still fail, and give way to eager, after it has made a call with external effects.
+enum class External : std::uint8_t { kLasting, kRecoverable };
+
 // The graph computes what running the calls in order would, up to rounding. Where eager would raise because of a value,
 // such as an index out of range, a check fails, even if nothing uses that op's result. `default_dtype` is the one under
 // which the calls were inferred. Fails with a reason if the program cannot be expressed faithfully.
-absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype);
+absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype,
+                              External external = External::kLasting);
 
 }  // namespace dynamo::graph::aten

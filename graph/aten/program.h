@@ -114,6 +114,9 @@ class Program {
   // Appends `call` and makes its result tensors. A kArgument result is the argument's own id.
   const Call& AddCall(Call call, absl::Span<const Result> results);
 
+  // Drops the calls from position `first` on. The tensors that they made keep their ids, and must not be used again.
+  void RemoveCallsFrom(size_t first) { calls_.resize(first); }
+
   std::span<const TensorId> inputs() const { return inputs_; }
   std::span<const Call> calls() const { return calls_; }
   int num_tensors() const { return static_cast<int>(tensors_.size()); }

@@ -6,6 +6,7 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/tensor_facts.h"
 #include "bridge/torch/tensors.h"
+#include "runtime/backends/journal.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -38,6 +39,7 @@ Ref MakeCall(const tracer::Recording& recording, int position,
   const tracer::PythonArguments arguments = tracer::BuildArguments(call, python, tensor);
   if (!arguments.args) return {};
   bridge::SetGradEnabled(call.grad_enabled);
+  if (python.op->is_custom) return Journal::Call(*python.op, arguments.args.get(), arguments.kwargs.get());
   return Ref::Steal(PyObject_Call(python.op->function.get(), arguments.args.get(), arguments.kwargs.get()));
 }
 

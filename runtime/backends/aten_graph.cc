@@ -8,11 +8,20 @@
 #include "bridge/python/ref.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/checkpoint.h"
+#include "runtime/backends/control_flow.h"
 
 namespace dynamo::runtime {
+namespace {
+
+tracer::Recording Linked(tracer::Recording recording) {
+  LinkControlFlow(recording, RegionCode::kAten);
+  return recording;
+}
+
+}  // namespace
 
 AtenGraph::AtenGraph(tracer::Recording recording, std::string reason)
-    : recording_(std::move(recording)),
+    : recording_(Linked(std::move(recording))),
       footprint_(Footprint::Of(recording_)),
       interpreter_(recording_, NeededCalls(recording_)),
       reason_(std::move(reason)) {}

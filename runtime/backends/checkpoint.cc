@@ -13,6 +13,7 @@ using bridge::Ref;
 
 Checkpoint::Checkpoint(const Footprint& footprint) : footprint_(footprint) {
   if (footprint.draws_random) random_state_ = bridge::RandomState::Capture();
+  if (footprint.journaled) journal_.emplace(footprint.journal_copies);
 }
 
 void Checkpoint::SaveWrittenInputs(PyObject* const* passed, const InputData& data) {
@@ -28,8 +29,16 @@ void Checkpoint::SaveWrittenInputs(PyObject* const* passed, const InputData& dat
   }
 }
 
+void Checkpoint::WatchCustomOps(const tracer::Recording& recording) {
+  if (!journal_) return;
+  for (const tracer::PythonCall& call : recording.calls) {
+    if (call.op->is_custom) journal_->Watch(*call.op);
+  }
+}
+
 int Checkpoint::undo_limit() const {
-  return saved_.empty() ? std::min(footprint_.first_external, footprint_.first_write) : footprint_.first_external;
+  const int first_lasting = journal_ ? Footprint::kNever : footprint_.first_external;
+  return saved_.empty() ? std::min(first_lasting, footprint_.first_write) : first_lasting;
 }
 
 bool Checkpoint::Restore() const {
@@ -50,9 +59,10 @@ bool Checkpoint::Restore() const {
   return true;
 }
 
-RunResult Checkpoint::Fail(bool undoable) const {
+RunResult Checkpoint::Fail(bool undoable) {
   if (!undoable || PyErr_ExceptionMatches(PyExc_Exception) == 0 || !Restore()) return RunResult::kRaised;
   PyErr_Clear();
+  if (journal_) journal_->HandOver();
   return RunResult::kRerunEagerly;
 }
 

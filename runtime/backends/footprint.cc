@@ -22,6 +22,21 @@ bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call,
   return std::ranges::any_of(tracer::Operands(call), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
 }
 
+void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
+  const graph::aten::Program& program = recording.program;
+  std::vector<bool> noted(program.num_storages());
+  for (size_t position = 0; position < recording.calls.size(); ++position) {
+    const graph::aten::Call& call = program.calls()[position];
+    const tracer::Operator& op = *recording.calls[position].op;
+    const tracer::TensorIds changed = op.changes_metadata ? tracer::Operands(call) : tracer::WrittenTensors(call);
+    for (const TensorId id : changed) footprint.journal_copies |= noted[program.tensor(id).storage.index];
+    if (!call.effects.external) continue;
+    if (!op.is_custom || !changed.empty()) return;
+    for (const TensorId id : call.results) noted[program.tensor(id).storage.index] = true;
+  }
+  footprint.journaled = true;
+}
+
 }  // namespace
 
 Footprint Footprint::Of(const tracer::Recording& recording) {
@@ -53,6 +68,7 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
       if (std::ranges::count(footprint.written, input) == 0) footprint.written.push_back(input);
     }
   }
+  if (footprint.first_external != kNever) PlanJournal(recording, footprint);
   return footprint;
 }
 

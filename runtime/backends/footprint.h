@@ -38,6 +38,9 @@ struct Footprint {
   std::vector<Input> inputs;  // One per input of the program.
   std::vector<int> written;   // Positions in `inputs`.
   bool draws_random = false;
+  // It calls custom ops, and a Journal can stand for all those calls: none writes a tensor or lies in a region.
+  bool journaled = false;
+  bool journal_copies = false;  // A later call writes to what one of them returns.
 
   // Positions of calls.
   int first_write = kNever;     // To an input.

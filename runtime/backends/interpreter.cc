@@ -82,8 +82,9 @@ std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, int undo_limit) c
         slot = Ref::Borrow(tracer::ResultAt(returned.get(), recording_.calls[step.call].result_paths[k]));
         if (slot) continue;
       }
-      slot = CheckedResult(recording_, step.call, k, returned.get(),
-                           step.call < undo_limit ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
+      slot = CheckedResult(
+          recording_, step.call, k, returned.get(),
+          step.call < undo_limit && !call.effects.external ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
       if (!slot) return step.call;
     }
     for (const TensorId id : step.last_uses) tensors[id.index] = Ref();

@@ -19,6 +19,7 @@
 #include "runtime/backends/aten_host.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/checkpoint.h"
+#include "runtime/backends/control_flow.h"
 #include "runtime/backends/interpreter.h"
 
 namespace dynamo::runtime {
@@ -103,7 +104,7 @@ class NativeGraph final : public CompiledGraph {
     if (!footprint_.Locate(inputs, input_data)) return RunResult::kRerunEagerly;
     if (footprint_.HasOverlap(input_data)) return aten_->Run(inputs, outputs);
 
-    const Checkpoint checkpoint(footprint_);
+    Checkpoint checkpoint(footprint_);
     Tensors buffers;
     absl::InlinedVector<void*, 4> buffer_data;
     for (const Buffer& buffer : buffers_) {
@@ -116,7 +117,7 @@ class NativeGraph final : public CompiledGraph {
     const codegen::RunStatus status = host.Run(*plan_, input_data, buffer_data, release_gil_);
     if (status != codegen::RunStatus::kOk) {
       if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
-      return checkpoint.Fail(!host.made_external_call());
+      return checkpoint.Fail(!host.made_external_call() || footprint_.journaled);
     }
     for (const int input : version_bumps_) bridge::BumpVersion(footprint_.inputs[input].Tensor(inputs));
     if (!views_.empty()) return DeliverWithViews(inputs, buffers, outputs);
@@ -196,8 +197,9 @@ absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGrap
   if (aten->footprint().first_external != Footprint::kNever && !aten->footprint().written.empty()) {
     return absl::UnimplementedError("the graph both calls a custom op and writes to its inputs");
   }
-  absl::StatusOr<graph::aten::Lowered> lowered =
-      graph::aten::Lower(recording.program, recording.outputs, recording.default_dtype);
+  absl::StatusOr<graph::aten::Lowered> lowered = graph::aten::Lower(
+      recording.program, recording.outputs, recording.default_dtype,
+      aten->footprint().journaled ? graph::aten::External::kRecoverable : graph::aten::External::kLasting);
   if (!lowered.ok()) return lowered.status();
   if (absl::Status views = CheckViewsCanBeRebuilt(recording, *lowered); !views.ok()) return views;
 
@@ -213,6 +215,7 @@ absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGrap
 }  // namespace
 
 std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording) {
+  LinkControlFlow(recording, RegionCode::kNative);
   auto aten = std::make_unique<AtenGraph>(std::move(recording), "");
   absl::StatusOr<std::unique_ptr<CompiledGraph>> native = Generate(aten);
   if (native.ok()) return *std::move(native);

@@ -65,8 +65,10 @@ class UserGraph final : public CompiledGraph {
     if (!footprint.Locate(inputs, data)) return RunResult::kRerunEagerly;
     // The backend saw examples that may not have overlapped.
     if (footprint.HasOverlap(data)) return aten_.Run(inputs, outputs);
-    const bool undoable = footprint.last_fallible >= 0 && footprint.first_external == Footprint::kNever;
+    const bool undoable =
+        footprint.last_fallible >= 0 && (footprint.first_external == Footprint::kNever || footprint.journaled);
     Checkpoint checkpoint(footprint);
+    checkpoint.WatchCustomOps(aten_.recording());
     // There is no telling how far a failed run got, nor in what order the backend makes the calls.
     if (undoable) checkpoint.SaveWrittenInputs(inputs, data);
 

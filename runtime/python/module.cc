@@ -36,8 +36,8 @@ PyObject* ResetAll(PyObject* /*module*/, PyObject* /*unused*/) {
 
 bool AddErrors(PyObject* module) {
   const ErrorTypes& errors = Errors();
-  for (PyObject* type :
-       {errors.base, errors.unsupported, errors.backend_failed, errors.invalid_backend, errors.recompile_limit}) {
+  for (PyObject* type : {errors.base, errors.unsupported, errors.backend_failed, errors.invalid_backend,
+                         errors.uncaptured_higher_order_op, errors.recompile_limit}) {
     if (type == nullptr || PyModule_AddType(module, bridge::AsType(type)) < 0) return false;
   }
   return true;

@@ -1,4 +1,7 @@
 // C objects that wrap callables: methods, properties, partials, getters and caches.
+#include <algorithm>
+
+#include "bridge/python/frame_hook.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
@@ -43,11 +46,25 @@ Ref CompareMethods(Tracer& t, PyObject* callee, Args& args) {
               kEqual);
 }
 
+Ref HashMethod(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = CD_TRY(TakeSelf(t, callee, args));
+  const Object* method = AsObject(self, Object::Kind::kBound);
+  const Ref identity = Constant(t, CD_FIELD(&PyBaseObject_Type, "__hash__"));
+  if (method == nullptr) return Call(t, identity, {self});
+  const Py_hash_t of_self = CD_TRY(Hash(t, CD_TRY(Call(t, identity, {method->parts[1]}))));
+  return bridge::NewInt(of_self ^ CD_TRY(Hash(t, method->parts[0])));
+}
+
 Ref NewMethodWrapper(Tracer& t, PyObject* callee, Args& args) {
   if (!args.Are(1)) return BadCall(t);
   Ref wrapper = NewMade(t, bridge::AsType(callee), args.positional);
   for (PyObject* name : {CD_NAME("__func__"), CD_NAME("__wrapped__")}) {
     InitField(*AsObject(wrapper), bridge::LookupInType(bridge::AsType(callee), name), Own(args[0]));
+  }
+  const Ref dict = CD_TRY(InstanceDict(t, wrapper));
+  for (PyObject* name : {CD_NAME("__module__"), CD_NAME("__name__"), CD_NAME("__qualname__"), CD_NAME("__doc__")}) {
+    const Ref value = TypeOf(t, args[0]) == &PyFunction_Type ? CD_TRY(GetAttr(t, args[0], name)) : Ref();
+    if (value) CD_TRY(DictStore(t, dict, name, value));
   }
   return wrapper;
 }
@@ -95,21 +112,21 @@ Ref ApplyPartial(Tracer& t, Value partial, Args& args) {
   return CD_TRY(ReadField(t, partial, PartialFields()[0]));
 }
 
+// Takes the three fields, and keeps the very dict of keywords.
+PyObject* MakePartial(PyObject* /*self*/, PyObject* parts) {
+  Ref partial = bridge::Call(bridge::AsObject(Types().partial), {ItemsOf(parts)[0]});
+  const Ref state = bridge::NewTuple({ItemsOf(parts)[0], ItemsOf(parts)[1], ItemsOf(parts)[2], Py_None});
+  return bridge::CallMethod(partial.get(), "__setstate__", {state.get()}) ? partial.release() : nullptr;
+}
+
 Ref NewPartial(Tracer& t, PyObject* callee, Args& args) {
   if (args.size() == 0 || !CD_TRY(Lookup(t, TypeOf(t, args[0]), CD_NAME("__call__")))) return BadCall(t);
   Ref function = args.PopFront();
   if (TypeOf(t, function) == Types().partial) function = CD_TRY(ApplyPartial(t, CD_TRY(Force(t, function)), args));
-  constexpr PyCFunction kMake = [](PyObject*, PyObject* parts) -> PyObject* {
-    const Ref partial = bridge::Call(bridge::AsObject(Types().partial), {ItemsOf(parts)[0]});
-    const Ref state = bridge::NewTuple({ItemsOf(parts)[0], ItemsOf(parts)[1], ItemsOf(parts)[2], Py_None});
-    return bridge::CallMethod(partial.get(), "__setstate__", {state.get()}) ? Py_NewRef(partial.get()) : nullptr;
-  };
-  static PyMethodDef definition = {"make_partial", kMake, METH_VARARGS, nullptr};
-  static PyObject* const make = PyCFunction_New(&definition, nullptr);
   Ref partial = NewMade(t, bridge::AsType(callee),
                         {function, CD_TRY(bridge::NewTuple(args.positional)), CD_TRY(KeywordDict(args))});
   Object& object = *AsObject(partial);
-  object.maker = Own(make);
+  object.maker = Own(CFunction<MakePartial>());
   for (size_t i = 0; i < 3; ++i) InitField(object, PartialFields()[i], object.parts[i]);
   return partial;
 }
@@ -133,11 +150,52 @@ Ref CallGetter(Tracer& t, PyObject* callee, Args& args) {
   return Call(t, self, std::move(args));
 }
 
+// On a miss the cached function really runs, against objects that do not show the trace's writes. If there are any,
+// CPython makes this one call instead, and the next trace finds the cache warm.
+class MissHandler final : public bridge::FrameHandler {
+ public:
+  explicit MissHandler(Tracer& t) : t_(t) {}
+
+  PyObject* Evaluate(bridge::PendingFrame frame) override {
+    const bridge::FrameHookScope unhooked(nullptr);
+    if (!IsWrapped(frame) || !HasWrites()) return frame.Run();
+    const std::string name = bridge::Str(frame.code()->co_qualname);
+    frame.Discard();
+    return t_.Break(Reason::kColdCache, name);
+  }
+
+ private:
+  // Hashing and comparing the arguments may run Python too. `typing` and `inspect` read nothing of the user's.
+  static bool IsWrapped(const bridge::PendingFrame& frame) {
+    const std::string name = bridge::Str(frame.code()->co_name);
+    const std::string module = bridge::Str(PyFunction_GET_MODULE(frame.function()));
+    return name != "__hash__" && name != "__eq__" && module != "typing" && module != "inspect";
+  }
+
+  bool HasWrites() const {
+    return !t_.deferred_calls.empty() || std::ranges::any_of(t_.heap.remembered(), [](const Ref& value) {
+      Object& object = *AsObject(value);
+      Maybe<bool> changed = IsChanged(object);
+      return object.existed() && (!object.fields.empty() || !changed.ok() || changed.take());
+    });
+  }
+
+  Tracer& t_;
+};
+
 // A cache promises that its function's result depends only on the arguments. With plain ones the real cache is asked,
 // now and in the guards, so the same object comes back as in eager.
 Ref CallCached(Tracer& t, PyObject* callee, Args& args) {
   const Ref self = CD_TRY(TakeSelf(t, callee, args));
-  return RealConstant(self) != nullptr ? Polled(t, RealConstant(self), args) : Unmodelled(t, callee);
+  if (RealConstant(self) == nullptr) return Unmodelled(t, callee);
+  const Ref info = CD_TRY(bridge::CallMethod(RealConstant(self), "cache_info"));
+  const Ref capacity = CD_TRY(bridge::GetAttr(info.get(), "maxsize"));
+  if (capacity.get() != Py_None && PyObject_IsTrue(capacity.get()) == 0) {
+    return Call(t, CD_TRY(GetAttr(t, self, CD_NAME("__wrapped__"))), std::move(args));
+  }
+  MissHandler handler(t);
+  const bridge::FrameHookScope scope(&handler);
+  return Polled(t, RealConstant(self), args);
 }
 
 }  // namespace
@@ -147,6 +205,7 @@ void AddCallableModels(Registry& registry) {
   registry.Add("types", "MethodType", NewMethodModel);
   registry.Add("types", "MethodType.__eq__ BuiltinFunctionType.__eq__", CompareMethods<true>);
   registry.Add("types", "MethodType.__ne__ BuiltinFunctionType.__ne__", CompareMethods<false>);
+  registry.Add("types", "MethodType.__hash__", HashMethod);
   registry.Add("builtins", "staticmethod classmethod", NewMethodWrapper);
   registry.Add("builtins", "staticmethod.__call__", CallStaticMethod);
   registry.Add("builtins", "property", NewProperty);

@@ -95,6 +95,13 @@ Ref OrderedSetDefault(Tracer& t, Value self, const Args& args) {
   return Default(args);
 }
 
+Ref OrderedCopy(Tracer& t, Value self, const Args& /*args*/) {
+  Ref copy = CD_TRY(Call(t, Constant(t, TypeOf(t, self)), {}));
+  for (const Ref& key : CD_TRY(Collect(t, CD_TRY(Unwrap(t, self)))))
+    CD_TRY(SetItem(t, copy, key, CD_TRY(GetItem(t, self, key))));
+  return copy;
+}
+
 Ref DefaultMissing(Tracer& t, Value self, const Args& args) {
   const Ref factory = CD_TRY(GetAttr(t, self, CD_NAME("default_factory")));
   if (IsNone(t, factory)) return MissingKey(t, args[1]);
@@ -131,6 +138,20 @@ Ref ListLen(Tracer& t, Value self, const Args& /*args*/) { return ListLength(t, 
 
 Ref ListGetItem(Tracer& t, Value self, const Args& args) { return ListItem(t, self, args[1]); }
 
+Ref InSet(Tracer& t, Value self, const Args& args) { return SetContains(t, self, args[1]); }
+
+Ref AddToSet(Tracer& t, Value self, const Args& args) {
+  CD_TRY(SetAdd(t, self, args[1]));
+  return None();
+}
+
+Ref FromKeys(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(2, 3)) return BadCall(t);
+  Ref dict = CD_TRY(Call(t, args[0], {}));
+  for (const Ref& key : CD_TRY(Collect(t, args[1]))) CD_TRY(SetItem(t, dict, key, Default(args)));
+  return dict;
+}
+
 Ref NextOfIterator(Tracer& t, Value self, const Args& /*args*/) {
   Ref item = CD_TRY(Next(t, self));
   if (!item) PyErr_SetNone(PyExc_StopIteration);
@@ -143,7 +164,9 @@ void AddContainerModels(Registry& registry) {
   const auto add = [&registry](std::string_view names, Model model) { registry.Add("builtins", names, model); };
   add("list tuple set frozenset", Inspecting);
   add("dict", NewDict);
-  add("dict.fromkeys", FromIterable);
+  add("dict.fromkeys", FromKeys);
+  add("set.__contains__ frozenset.__contains__", Checked<InSet, 2>);
+  add("set.add", Checked<AddToSet, 2>);
   add("dict.__getitem__", Checked<DictGetItem, 2>);
   add("dict.get", Checked<DictGet, 2, 3>);
   add("dict.__contains__", Checked<DictContains, 2>);
@@ -167,11 +190,14 @@ void AddContainerModels(Registry& registry) {
   collections("OrderedDict.__delitem__", Checked<DictDelItem, 2>);
   collections("OrderedDict.__init__ OrderedDict.update", DictUpdate);
   collections("OrderedDict.setdefault", Checked<OrderedSetDefault, 2, 3>);
-  collections("OrderedDict.fromkeys", FromIterable);
+  collections("OrderedDict.fromkeys", FromKeys);
+  collections("OrderedDict.copy", Checked<OrderedCopy, 1>);
+  collections("deque.append", Checked<Append, 2>);
   collections("defaultdict.__missing__", Checked<DefaultMissing, 2>);
   collections("_count_elements", Inspecting);
   registry.Add("itertools", "chain.from_iterable", FromIterable);
   registry.Add("types", "MappingProxyType", Storing);
+  registry.Add("itertools", "count.__next__", Checked<NextOfIterator, 1>);
   for (PyTypeObject* type : {&PyListIter_Type, &PyTupleIter_Type, &PyRangeIter_Type}) {
     registry.Add(bridge::LookupInType(type, CD_NAME("__next__")), Checked<NextOfIterator, 1>);
   }

@@ -1,4 +1,5 @@
 // The functions of the `builtins` module, and its number and string types.
+#include "absl/strings/str_cat.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
 #include "tracer/model/attributes.h"
@@ -7,7 +8,6 @@
 #include "tracer/model/containers.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/fields.h"
-#include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
@@ -30,7 +30,7 @@ Ref TestOfTwo(Tracer& t, PyObject* /*callee*/, Args& args) {
 template <Ref (*kModel)(Tracer&, Value)>
 Ref Converting(Tracer& t, PyObject* callee, Args& args) {
   if (!args.Are(1)) return Concretely(t, callee, args);
-  if (IsVarying(t, args[0]) && callee != bridge::AsObject(&PyUnicode_Type)) return Numerically(t, callee, args);
+  if (IsVarying(t, args[0])) return Numerically(t, callee, args);
   return AsObject(CD_TRY(Force(t, args[0]))) != nullptr ? kModel(t, args[0]) : Inspecting(t, callee, args);
 }
 
@@ -61,15 +61,6 @@ Ref Callable(Tracer& t, Value value) {
   return Bool(static_cast<bool>(CD_TRY(Lookup(t, TypeOf(t, value), CD_NAME("__call__")))));
 }
 
-Ref Address(Tracer& t, Value value) {
-  Ref address = t.heap.New(Object::Kind::kAddress, &PyLong_Type);
-  const Ref target = CD_TRY(Force(t, value));
-  static PyObject* const id = bridge::Import("builtins", "id").release();
-  AsObject(address)->maker = Own(id);
-  AsObject(address)->parts = {target};
-  return address;
-}
-
 Ref HashOf(Tracer& t, Value value) {
   t.address_hashed = false;
   const Py_hash_t hash = CD_TRY(Hash(t, value));
@@ -88,7 +79,7 @@ Ref NextModel(Tracer& t, PyObject* /*callee*/, Args& args) {
       return item;  // Its StopIteration has a value.
   }
   if (Ref item = CD_TRY(Next(t, iterator))) return item;
-  return args.size() == 2 ? Own(args[1]) : RaiseStop(Py_None);
+  return args.size() == 2 ? Own(args[1]) : RaiseStop(t, Py_None);
 }
 
 // A builtin that calls one special method, which C code would look for on the wrong type.
@@ -110,35 +101,58 @@ Ref Reversed(Tracer& t, PyObject* callee, Args& args) {
 }
 
 Ref Round(Tracer& t, PyObject* callee, Args& args) {
+  if (args.Are(2) && IsNone(t, args[1])) args.positional.pop_back();
   return AreVaryingNumbers(t, args) ? Numerically(t, callee, args)
                                     : ThroughMethod(t, callee, args, CD_NAME("__round__"));
 }
 
-Ref DivMod(Tracer& t, PyObject* callee, Args& args) { return ThroughMethod(t, callee, args, CD_NAME("__divmod__")); }
+// `math.floor` and its like.
+Ref Rounding(Tracer& t, PyObject* callee, Args& args) {
+  const std::string name = absl::StrCat("__", reinterpret_cast<PyCFunctionObject*>(callee)->m_ml->ml_name, "__");
+  return AreVaryingNumbers(t, args) ? Numerically(t, callee, args)
+                                    : ThroughMethod(t, callee, args, bridge::Intern(name.c_str()));
+}
+
+Ref FormatModel(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(1, 2) || (args.size() == 2 && !IsA(t, args[1], &PyUnicode_Type))) return BadCall(t);
+  return Format(t, args[0], args.size() == 2 ? CD_TRY(Unwrap(t, args[1])) : Own(CD_NAME("")));
+}
+
+Ref DivMod(Tracer& t, PyObject* callee, Args& args) {
+  const Ref reflected =
+      args.Are(2) && !IsVarying(t, args[1]) ? CD_TRY(Lookup(t, TypeOf(t, args[1]), CD_NAME("__rdivmod__"))) : Ref();
+  if (reflected && TypeOf(t, reflected) == &PyWrapperDescr_Type) args.positional[1] = CD_TRY(Unwrap(t, args[1]));
+  return AreVaryingNumbers(t, args) ? Numerically(t, callee, args)
+                                    : ThroughMethod(t, callee, args, CD_NAME("__divmod__"));
+}
+
+PyObject* ForceItem(PyObject* /*self*/, PyObject* item) {
+  const Object* lazy = AsObject(item, Object::Kind::kLazy);
+  return lazy != nullptr && lazy->tracer != nullptr ? Force(*lazy->tracer, item).release() : Py_NewRef(item);
+}
+
+PyObject* SumArguments(PyObject* /*self*/, PyObject* numbers) {
+  static PyObject* const sum = bridge::Import("builtins", "sum").release();
+  return PyObject_CallOneArg(sum, numbers);
+}
 
 // CPython adds exact floats with compensation, so it must see them as floats.
 Ref Sum(Tracer& t, PyObject* callee, Args& args) {
-  constexpr PyCFunction kForceFloat = [](PyObject*, PyObject* item) -> PyObject* {
-    const Object* lazy = AsObject(item, Object::Kind::kLazy);
-    return lazy != nullptr && lazy->tracer != nullptr ? Force(*lazy->tracer, item).release() : Py_NewRef(item);
-  };
-  static PyMethodDef definition = {"force", kForceFloat, METH_O, nullptr};
-  static PyObject* const force = PyCFunction_New(&definition, nullptr);
   if (args.size() == 0) return BadCall(t);
+  if (args.Are(1) && (TypeOf(t, args[0]) == &PyList_Type || TypeOf(t, args[0]) == &PyTuple_Type)) {
+    Args numbers;
+    numbers.positional = CD_TRY(Collect(t, args[0]));
+    if (Ref total =
+            AreVaryingNumbers(t, numbers) ? Computed(t, CFunction<SumArguments>(), numbers, "sum({}, ...)") : Ref())
+      return total;
+  }
   const Ref iterator = CD_TRY(Iterate(t, args[0]));
-  args.positional[0] = CD_TRY(bridge::Call(bridge::AsObject(&PyMap_Type), {force, iterator.get()}));
+  args.positional[0] =
+      CD_TRY(bridge::Call(bridge::AsObject(&PyMap_Type), {CFunction<ForceItem, METH_O>(), iterator.get()}));
   return Inspecting(t, callee, args);
 }
 
-Ref Vars(Tracer& t, PyObject* callee, Args& args) {
-  if (!args.Are(1)) return Unmodelled(t, callee);
-  Ref dict = CD_TRY(FindAttr(t, args[0], CD_NAME("__dict__")));
-  return dict ? dict : BadCall(t);
-}
-
-Ref GlobalsModel(Tracer& t, PyObject* /*callee*/, Args& args) {
-  return args.Are(0) ? Globals(t, *t.frames.back()) : BadCall(t);
-}
+Ref Breakpoint(Tracer& t, PyObject* /*callee*/, Args& /*args*/) { return t.Break(Reason::kDebugger); }
 
 Ref Super(Tracer& t, PyObject* callee, Args& args) {
   if (args.Are(2)) return NewSuper(t, args[0], args[1]);
@@ -164,25 +178,29 @@ void AddCoreModels(Registry& registry) {
   add("delattr", SetAttrModel<2>);
   add("callable", OfOne<Callable>);
   add("len", OfOne<Length>);
-  add("id", OfOne<Address>);
   add("hash", OfOne<HashOf>);
   add("repr", OfOne<ToRepr>);
   add("iter", IterModel);
   add("next", NextModel);
   add("reversed", Reversed);
   add("round", Round);
+  add("format", FormatModel);
+  registry.Add("math", "ceil floor trunc", Rounding);
+  registry.Add("types", "NoneType", Storing);
   add("divmod", DivMod);
   add("sum", Sum);
-  add("vars", Vars);
-  add("globals", GlobalsModel);
+
+  add("breakpoint", Breakpoint);
+
   add("super", Super);
   add("bool", Converting<ToBool>);
   add("int", Converting<ToInt>);
   add("float", Converting<ToFloat>);
   add("str", Converting<ToStr>);
   add("abs pow min max", Numerically);
-  add("all any ascii bin chr hex oct ord format sorted enumerate zip map filter range", Inspecting);
-  add("complex bytes int.from_bytes float.fromhex", Concretely);
+  add("all any ascii bin chr hex oct ord sorted enumerate zip map filter range", Inspecting);
+  registry.Add(bridge::Import("builtins", "str.maketrans").get(), Concretely);
+  add("complex bytes bytearray int.from_bytes float.fromhex", Concretely);
   add("slice", Storing);
   registry.Add("operator", "is_", TestOfTwo<Is>);
   registry.Add("operator", "is_not", [](Tracer& t, PyObject*, Args& args) -> Ref {

@@ -5,10 +5,12 @@
 #include "tracer/model/calls.h"
 #include "tracer/model/classes.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/exception_groups.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/fields.h"
 #include "tracer/model/instances.h"
 #include "tracer/model/iteration.h"
+#include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
 #include "tracer/model/values.h"
 
@@ -34,15 +36,28 @@ Ref ObjectEq(Tracer& t, PyObject* /*callee*/, Args& args) {
 Ref ObjectNe(Tracer& t, PyObject* /*callee*/, Args& args) {
   if (!args.Are(2)) return BadCall(t);
   Ref equal = CD_TRY(CallSpecial(t, args[0], CD_NAME("__eq__"), {args[1]}));
-  return equal.get() == Py_NotImplemented ? equal : Bool(!CD_TRY(Truth(t, equal)));
+  return TypeOf(t, equal) == Py_TYPE(Py_NotImplemented) ? equal : Bool(!CD_TRY(Truth(t, equal)));
 }
 
-Ref ObjectHash(Tracer& t, PyObject* /*callee*/, Args& args) {
-  static PyObject* const id = bridge::Import("builtins", "id").release();
-  return Call(t, Constant(t, id), std::move(args));  // Hash() knows what to do with an address.
+// `id` and `object.__hash__`. The result is only good as a key, unless NumberOfAddress() can say what it is.
+Ref Address(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return BadCall(t);
+  Ref address = t.heap.New(Object::Kind::kAddress, &PyLong_Type);
+  AsObject(address)->maker = Own(callee);
+  AsObject(address)->parts = {CD_TRY(Force(t, args[0]))};
+  return address;
 }
 
 Ref ObjectStr(Tracer& t, PyObject* /*callee*/, Args& args) { return args.Are(1) ? ToRepr(t, args[0]) : BadCall(t); }
+
+// It shows the address, which the guards can read of an existing object.
+Ref ObjectRepr(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return BadCall(t);
+  const Ref self = CD_TRY(Force(t, args[0]));
+  if (AsObject(self) == nullptr || !AsObject(self)->existed())
+    return t.Break(Reason::kIdentity, "it takes the default `repr()` of a new one");
+  return Computed(t, callee, {self}, "repr({})");
+}
 
 Ref ObjectFormat(Tracer& t, PyObject* /*callee*/, Args& args) {
   return args.Are(2) && !CD_TRY(Truth(t, args[1])) ? ToStr(t, args[0]) : BadCall(t);
@@ -50,14 +65,14 @@ Ref ObjectFormat(Tracer& t, PyObject* /*callee*/, Args& args) {
 
 Ref InitSubclass(Tracer& t, PyObject* /*callee*/, Args& args) { return args.Are(1) ? None() : BadCall(t); }
 
-Ref TypeCall(Tracer& t, PyObject* callee, Args& args) {
+Ref TypeCall(Tracer& t, PyObject* /*callee*/, Args& args) {
   PyTypeObject* type = args.size() > 0 ? CD_TRY(AsClass(t, args.PopFront())) : nullptr;
   if (type == nullptr) return BadCall(t);
   if (type == &PyType_Type && args.Are(1)) return Constant(t, TypeOf(t, args[0]));
   if (const Model model = FindModel(bridge::AsObject(type))) return model(t, bridge::AsObject(type), args);
-  if (IsImmutable(type) && PyExceptionClass_Check(type)) {
-    const bool is_group = PyType_IsSubtype(type, bridge::AsType(PyExc_BaseExceptionGroup)) != 0;
-    return is_group ? Unmodelled(t, callee) : Storing(t, bridge::AsObject(type), args);
+  if (IsImmutable(type) && PyExceptionClass_Check(type) && type != ExceptionGroupType()) {
+    // OSError picks its subclass by looking at the error number.
+    return (IsSubtype(t, type, bridge::AsType(PyExc_OSError)) ? Inspecting : Storing)(t, bridge::AsObject(type), args);
   }
   return Construct(t, type, std::move(args));
 }
@@ -74,7 +89,8 @@ Ref SubclassCheck(Tracer& t, PyObject* /*callee*/, Args& args) {
   PyTypeObject* derived = CD_TRY(AsClass(t, args[1]));
   if (derived == nullptr) return Raise(PyExc_TypeError, "issubclass() arg 1 must be a class");
   if (base == nullptr) return BadCall(t);
-  return Bool(IsSubtype(t, derived, base) || (kAbstract && CD_TRY(IsVirtualSubclass(t, derived, base))));
+  const bool inherits = IsSubtype(t, derived, base);
+  return Bool(kAbstract ? CD_TRY(IsVirtualSubclass(t, derived, base)) : inherits);
 }
 
 Ref AbstractInstanceCheck(Tracer& t, PyObject* /*callee*/, Args& args) {
@@ -115,6 +131,30 @@ Ref AddNote(Tracer& t, PyObject* /*callee*/, Args& args) {
   return Call(t, CD_TRY(GetAttr(t, CD_TRY(GetAttr(t, args[0], CD_NAME("__notes__"))), CD_NAME("append"))), {args[1]});
 }
 
+Ref GroupDerive(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(2)) return BadCall(t);
+  return Force(t, CD_TRY(NewGroupPayload(t, CD_TRY(GetAttr(t, args[0], CD_NAME("message"))), args[1])));
+}
+
+template <bool kWithRest>
+Ref GroupSplit(Tracer& t, PyObject* /*callee*/, Args& args) {
+  if (!args.Are(2)) return BadCall(t);
+  const SplitGroup parts = CD_TRY(Split(t, args[0], args[1]));
+  return kWithRest ? bridge::NewTuple({parts.match.get(), parts.rest.get()}) : parts.match;
+}
+
+// Runs a method of SimpleNamespace on real ones with the same attributes.
+Ref OnNamespaceCopies(Tracer& t, PyObject* callee, Args& args) {
+  PyTypeObject* type = PyDescr_TYPE(callee);
+  for (Ref& argument : args.positional) {
+    if (!IsA(t, argument, type)) return Own(Py_NotImplemented);
+    if (TypeOf(t, argument) != type) return Unmodelled(t, callee);
+    const Ref attributes = CD_TRY(Unwrap(t, CD_TRY(GetAttr(t, argument, CD_NAME("__dict__")))));
+    argument = CD_TRY(Ref::Steal(PyObject_VectorcallDict(bridge::AsObject(type), nullptr, 0, attributes.get())));
+  }
+  return CallNatively(t, callee, args);
+}
+
 Ref CurrentException(Tracer& t, PyObject* /*callee*/, Args& args) { return args.Are(0) ? Handled(t) : BadCall(t); }
 
 Ref ExceptionInfo(Tracer& t, PyObject* callee, Args& args) {
@@ -125,23 +165,23 @@ Ref ExceptionInfo(Tracer& t, PyObject* callee, Args& args) {
 
 // The generator that a method is called on, which must be one that the trace made.
 Ref TracedGenerator(Tracer& t, const Args& args, size_t least, size_t most) {
-  if (!args.Are(least, most) || TypeOf(t, args[0]) != &PyGen_Type) return BadCall(t);
+  if (!args.Are(least, most)) return BadCall(t);
   Ref generator = CD_TRY(Force(t, args[0]));
   return AsObject(generator, Object::Kind::kGenerator) != nullptr
              ? generator
              : t.Break(Reason::kOutsideIterator, Describe(t, generator));
 }
 
-Ref Yielded(Resumption next) { return next.finished ? RaiseStop(next.value) : std::move(next.value); }
+Ref Yielded(Tracer& t, Resumption next) { return next.finished ? RaiseStop(t, next.value) : std::move(next.value); }
 
 Ref GeneratorSend(Tracer& t, PyObject* /*callee*/, Args& args) {
   const Ref generator = CD_TRY(TracedGenerator(t, args, 1, 2));
-  return Yielded(CD_TRY(Send(t, generator, args.size() == 2 ? args[1] : Value(Py_None))));
+  return Yielded(t, CD_TRY(Send(t, generator, args.size() == 2 ? args[1] : Value(Py_None))));
 }
 
 Ref GeneratorThrow(Tracer& t, PyObject* /*callee*/, Args& args) {
   const Ref generator = CD_TRY(TracedGenerator(t, args, 2, 2));
-  return Yielded(CD_TRY(Throw(t, generator, CD_TRY(Instantiate(t, args[1])))));
+  return Yielded(t, CD_TRY(Throw(t, generator, CD_TRY(Instantiate(t, args[1])))));
 }
 
 Ref GeneratorClose(Tracer& t, PyObject* /*callee*/, Args& args) {
@@ -157,8 +197,10 @@ void AddObjectModels(Registry& registry) {
   add("object.__init__", ObjectInit);
   add("object.__eq__", ObjectEq);
   add("object.__ne__", ObjectNe);
-  add("object.__hash__", ObjectHash);
+  add("id object.__hash__", Address);
   add("object.__str__", ObjectStr);
+  add("object.__repr__", ObjectRepr);
+  add("type.__subclasses__", Polled);
   add("object.__format__", ObjectFormat);
   add("object.__init_subclass__", InitSubclass);
   add("type.__call__", TypeCall);
@@ -167,14 +209,18 @@ void AddObjectModels(Registry& registry) {
   add("BaseException.__repr__", ExceptionRepr);
   add("BaseException.with_traceback", WithTraceback);
   add("BaseException.add_note", AddNote);
+  add("BaseExceptionGroup.derive", GroupDerive);
+  add("BaseExceptionGroup.split", GroupSplit<true>);
+  add("BaseExceptionGroup.subgroup", GroupSplit<false>);
+  registry.Add("types", "SimpleNamespace.__eq__ SimpleNamespace.__ne__ SimpleNamespace.__repr__", OnNamespaceCopies);
   registry.Add("_abc", "_abc_instancecheck", AbstractInstanceCheck);
   registry.Add("_abc", "_abc_subclasscheck", SubclassCheck<true>);
   registry.Add("sys", "exception", CurrentException);
   registry.Add("sys", "exc_info", ExceptionInfo);
   registry.Add("types", "SimpleNamespace.__init__", NamespaceInit);
-  registry.Add("types", "GeneratorType.send GeneratorType.__next__", GeneratorSend);
-  registry.Add("types", "GeneratorType.throw", GeneratorThrow);
-  registry.Add("types", "GeneratorType.close", GeneratorClose);
+  registry.Add("types", "GeneratorType.send GeneratorType.__next__ CoroutineType.send", GeneratorSend);
+  registry.Add("types", "GeneratorType.throw CoroutineType.throw", GeneratorThrow);
+  registry.Add("types", "GeneratorType.close CoroutineType.close", GeneratorClose);
 }
 
 }  // namespace dynamo::tracer

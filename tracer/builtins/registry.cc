@@ -1,10 +1,13 @@
 #include "tracer/builtins/registry.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/values.h"
 
@@ -26,6 +29,28 @@ Ref Locate(const char* module, std::string_view name) {
   return bridge::GetAttr(owner.get(), last.c_str());
 }
 
+// Real data, or an existing object, which is then guarded by identity and kept alive. That suits loggers, and the
+// arguments that a cache keeps alive anyway.
+Ref Pinned(Tracer& t, Value value) {
+  const Ref forced = CD_TRY(Force(t, value));
+  if (PyTuple_CheckExact(forced.get())) {
+    const Nesting nesting = CD_TRY(Nesting::Enter(t));
+    std::vector<Ref> items;
+    for (PyObject* item : ItemsOf(forced)) items.push_back(CD_TRY(Pinned(t, item)));
+    return bridge::NewTuple(items);
+  }
+  const Object* object = AsObject(forced, Object::Kind::kInstance);
+  if (object != nullptr && object->type() == &_PyWeakref_RefType && !object->existed()) {
+    return Ref::Steal(PyWeakref_NewRef(CD_TRY(Concrete(t, object->parts[0])).get(), nullptr));
+  }
+  if (object != nullptr && PayloadType(object->type()) != object->type()) {
+    if (!object->existed()) return t.Break(Reason::kOpaqueArgument, Describe(t, forced));
+    t.guards.ExpectIs(object->source, object->real.get());
+    return object->real;
+  }
+  return Concrete(t, forced);
+}
+
 std::string CallPattern(PyObject* callee, size_t argument_count) {
   const std::string name = bridge::Str(bridge::GetAttr(callee, "__name__").get());
   PyErr_Clear();
@@ -44,8 +69,9 @@ void Registry::Add(const char* module, std::string_view names, Model model) {
 }
 
 void LoadModels() {
-  for (const auto add :
-       {AddCoreModels, AddObjectModels, AddContainerModels, AddCallableModels, AddLibraryModels, AddTorchModels}) {
+  for (const auto add : {AddCoreModels, AddObjectModels, AddContainerModels, AddCallableModels, AddLibraryModels,
+                         AddClassStatementModels, AddDynamicCodeModels, AddPicklingModels, AddRandomModels,
+                         AddWeakReferenceModels, AddDiagnosticModels, AddContextVariableModels, AddTorchModels}) {
     add(TheRegistry());
   }
 }
@@ -77,20 +103,21 @@ Ref Numerically(Tracer& t, PyObject* callee, Args& args) {
   return Inspecting(t, callee, args);
 }
 
+Ref BindConcretely(Tracer& t, PyObject* function, Args args) {
+  CD_TRY(ConvertArguments(t, args, Pinned));
+  CD_TRY(ConvertKeywords(t, args, Pinned));
+  args.Prepend(function);
+  const Ref keywords = CD_TRY(KeywordDict(args));
+  const Ref positional = CD_TRY(bridge::NewTuple(args.positional));
+  return Ref::Steal(PyObject_Call(bridge::AsObject(Types().partial), positional.get(), keywords.get()));
+}
+
 Ref Polled(Tracer& t, PyObject* callee, Args& args) {
-  CD_TRY(ConvertArguments(t, args, Concrete));
-  CD_TRY(ConvertKeywords(t, args, Concrete));
+  const bool has_keywords = !args.keywords.empty();
+  const Ref function = has_keywords ? CD_TRY(BindConcretely(t, callee, std::exchange(args, {}))) : Own(callee);
+  CD_TRY(ConvertArguments(t, args, Pinned));
   std::vector<guards::SourceId> sources;
-  for (const Ref& argument : args.positional) {
-    if (!IsPlainKey(argument.get())) return t.Break(Reason::kOpaqueArgument, "a container");
-    sources.push_back(t.guards.Constant(argument.get()));
-  }
-  Ref function = Own(callee);
-  if (!args.keywords.empty()) {
-    const Ref keywords = CD_TRY(KeywordDict(args));
-    const Ref partial = CD_TRY(bridge::Import("functools", "partial"));
-    function = CD_TRY(Ref::Steal(PyObject_VectorcallDict(partial.get(), &callee, 1, keywords.get())));
-  }
+  for (const Ref& argument : args.positional) sources.push_back(t.guards.Constant(argument.get()));
   const Ref result =
       Ref::Steal(PyObject_Call(function.get(), CD_TRY(bridge::NewTuple(args.positional)).get(), nullptr));
   if (!result) {

@@ -45,12 +45,22 @@ Ref Numerically(Tracer& t, PyObject* callee, Args& args);
 // For one that reads the state of the process and changes nothing. The guards call it again on every call.
 Ref Polled(Tracer& t, PyObject* callee, Args& args);
 
+// A real callable that calls `function` on the real data of `args`.
+Ref BindConcretely(Tracer& t, PyObject* function, Args args);
+
 // One for each file of this directory.
 void AddCoreModels(Registry& registry);
 void AddObjectModels(Registry& registry);
 void AddContainerModels(Registry& registry);
 void AddCallableModels(Registry& registry);
 void AddLibraryModels(Registry& registry);
+void AddClassStatementModels(Registry& registry);
+void AddDynamicCodeModels(Registry& registry);
+void AddPicklingModels(Registry& registry);
+void AddRandomModels(Registry& registry);
+void AddWeakReferenceModels(Registry& registry);
+void AddDiagnosticModels(Registry& registry);
+void AddContextVariableModels(Registry& registry);
 void AddTorchModels(Registry& registry);
 
 }  // namespace dynamo::tracer

@@ -59,7 +59,7 @@ Maybe<bool> Overrides(Tracer& t, const Ref& attribute) {
   return attribute && CD_TRY(HasSetter(t, attribute)) && CD_TRY(Defines(t, attribute, CD_NAME("__get__")));
 }
 
-Failure Missing(Tracer& t, Value owner, PyObject* name) {
+Failure RaiseMissing(Tracer& t, Value owner, PyObject* name) {
   PyObject* real = RealConstant(owner);
   if (real != nullptr && PyType_Check(real)) {
     return Raise(PyExc_AttributeError, "type object '%s' has no attribute '%U'", bridge::AsType(real)->tp_name, name);
@@ -68,6 +68,12 @@ Failure Missing(Tracer& t, Value owner, PyObject* name) {
     return Raise(PyExc_AttributeError, "module '%s' has no attribute '%U'", module, name);
   }
   return Raise(PyExc_AttributeError, "'%s' object has no attribute '%U'", TypeOf(t, owner)->tp_name, name);
+}
+
+Failure Missing(Tracer& t, Value owner, PyObject* name) {
+  RaiseMissing(t, owner, name);
+  Annotate("name", name);
+  return Annotate("obj", owner);
 }
 
 // The Find functions give null, without the cost of an exception, when nothing has the name.
@@ -121,8 +127,11 @@ Maybe<Ref> FindInMethod(Tracer& t, Value owner, PyObject* name) {
 
 Maybe<Ref> FindWith(Tracer& t, const void* slot, Value owner, PyObject* name) {
   if (AsObject(owner, Kind::kBound) != nullptr) return FindInMethod(t, owner, name);
-  if (IsSlot(slot, PyObject_GenericGetAttr)) return FindInInstance(t, owner, name);
+  if (IsSlot(slot, PyObject_GenericGetAttr) || IsSlot(slot, Types().thread_local_type->tp_getattro))
+    return FindInInstance(t, owner, name);
   if (IsSlot(slot, PyType_Type.tp_getattro)) return FindInClass(t, owner, name);
+  // That of pybind11's metaclass differs only in leaving a method wrapped.
+  if (IsSlot(slot, Py_TYPE(Types().attention_backend)->tp_getattro)) return FindInClass(t, owner, name);
   if (IsSlot(slot, PyModule_Type.tp_getattro)) return FindInModule(t, owner, name);
   if (IsSlot(slot, PySuper_Type.tp_getattro)) return FindInSuper(t, owner, name);
   if (PyObject* real = RealConstant(owner); real != nullptr && IsImmutable(Py_TYPE(real))) {
@@ -162,6 +171,9 @@ Done SetInInstance(Tracer& t, Value owner, PyObject* name, Value value) {
   PyTypeObject* type = TypeOf(t, owner);
   const Ref attribute = CD_TRY(Lookup(t, type, name));
   if (attribute && CD_TRY(HasSetter(t, attribute))) return Assign(t, attribute, owner, value);
+  if (AsObject(owner) == nullptr && bridge::HasInstanceDict(type)) {
+    return t.Break(Reason::kUnsupportedConstruct, absl::StrCat("attributes of a new ", type->tp_name));
+  }
   const Ref dict = CD_TRY(InstanceDict(t, owner));
   if (!dict && attribute)
     return Raise(PyExc_AttributeError, "'%s' object attribute '%U' is read-only", type->tp_name, name);
@@ -215,7 +227,8 @@ Done SetAttr(Tracer& t, Value owner, PyObject* name, Value value) {
 Done SetAttrWith(Tracer& t, const void* slot, Value owner, PyObject* name, Value value) {
   const Ref forced = CD_TRY(Force(t, owner));
   PyTypeObject* as_class = CD_TRY(AsClass(t, forced));
-  if (as_class == nullptr && IsSlot(slot, PyObject_GenericSetAttr)) return SetInInstance(t, forced, name, value);
+  const bool generic = IsSlot(slot, PyObject_GenericSetAttr) || IsSlot(slot, Types().thread_local_type->tp_setattro);
+  if (as_class == nullptr && generic) return SetInInstance(t, forced, name, value);
   if (as_class != nullptr && IsSlot(slot, PyType_Type.tp_setattro) && !IsImmutable(as_class)) {
     t.class_written = true;
     CD_TRY(SetInInstance(t, forced, name, value));
@@ -249,6 +262,9 @@ Ref BindWith(Tracer& t, const PyTypeObject* kind, Value descriptor, Value instan
   if (kind == &PyFunction_Type || kind == &PyMethodDescr_Type || kind == &PyWrapperDescr_Type ||
       kind == Types().lru_cache || kind == t.wrapper_type) {
     return NewMethod(t, attribute, instance);
+  }
+  if (kind == &PyInstanceMethod_Type) {  // A method of one of pybind11's classes.
+    return NewMethod(t, Constant(t, PyInstanceMethod_GET_FUNCTION(RealConstant(attribute))), instance);
   }
   if (kind == &PyProperty_Type) return BindProperty(t, attribute, instance);
   PyObject* real = RealConstant(attribute);

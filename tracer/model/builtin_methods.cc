@@ -7,8 +7,11 @@
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/exceptions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/operators.h"
 #include "tracer/model/values.h"
 
 namespace dynamo::tracer {
@@ -60,9 +63,39 @@ bool DependsOnSubclass(const PyTypeObject* base, std::string_view name) {
   return copies_own_class && IsOneOf(name, {"copy", "__copy__", "__or__", "__ror__", "__add__", "__mul__"});
 }
 
-Ref UnwrapTuple(Tracer& t, Value value) { return IsA(t, value, &PyTuple_Type) ? Unwrap(t, value) : Force(t, value); }
+Ref UnwrapTuple(Tracer& t, Value value) {
+  return ForceDeep(t, IsA(t, value, &PyTuple_Type) ? CD_TRY(Unwrap(t, value)) : Own(value));
+}
+
+bool IsOfPythonClass(const Ref& value) { return AsObject(value) != nullptr && !IsImmutable(AsObject(value)->type()); }
+
+// An exception may have several builtin bases, and its payload is of only one.
+Ref CallOfSecondBase(Tracer& t, PyObject* descriptor, std::string_view name, Object& exception, Args args) {
+  PyObject* payload = CD_TRY(Payload(t, exception));
+  args.positional[0] = Own(payload);
+  if (name == "__init__") return CallNatively(t, bridge::LookupInType(Py_TYPE(payload), CD_NAME("__init__")), args);
+  if (name != "__str__") return Unmodelled(t, descriptor);
+  const Ref arguments = CD_TRY(Ref::Steal(PyException_GetArgs(payload)));
+  return Native(t, PyObject_Str(CD_TRY(Ref::Steal(PyObject_Call(bridge::AsObject(PyDescr_TYPE(descriptor)),
+                                                                arguments.get(), nullptr)))
+                                    .get()));
+}
+
+// An existing match is immutable, so the guards can call its methods.
+Ref CallOnMatch(Tracer& t, PyObject* descriptor, Args args) {
+  CD_TRY(ConvertArguments(t, args, Concrete, 1));
+  Ref result = Computed(t, descriptor, args, "{}." + bridge::Str(PyDescr_NAME(descriptor)) + "()");
+  return result ? result : t.Break(Reason::kRaises, "IndexError");
+}
+
+// `Pattern.sub` calls a function back.
+Ref ConcreteOrFunction(Tracer& t, Value value) {
+  const PyTypeObject* type = TypeOf(t, value);
+  return type == &PyFunction_Type || type == &PyMethod_Type ? Force(t, value) : Concrete(t, value);
+}
 
 Ref ConcreteItems(Tracer& t, Value iterable) {
+  if (!CD_TRY(IsIterable(t, iterable))) return Raise(PyExc_TypeError, "can only join an iterable");
   std::vector<Ref> items = CD_TRY(Collect(t, iterable));
   for (Ref& item : items) item = CD_TRY(Unwrap(t, item));
   return bridge::NewTuple(items);
@@ -77,11 +110,12 @@ Done PrepareForValue(Tracer& t, std::string_view name, bool is_slot, Args& args)
 }
 
 // Leaves lazy what the method only stores, so that it is not guarded.
-Done PrepareForContainer(Tracer& t, std::string_view name, bool is_slot, Args& args) {
+Done PrepareForContainer(Tracer& t, Value self, std::string_view name, bool is_slot, Args& args) {
   if (IsOneOf(name, {"append", "appendleft"})) return kDone;
+  if (PySet_Check(args[0]) && args.Are(2) && IsA(t, args[1], &PySet_Type)) return ConvertArguments(t, args, Unwrap, 1);
   if (IsOneOf(name, {"__getitem__", "__setitem__", "__delitem__", "__contains__", "insert", "setdefault", "get", "pop",
                      "add", "discard", "remove", "index", "count", "move_to_end"})) {
-    if (args.size() > 1) args.positional[1] = CD_TRY(ForceDeep(t, args[1]));
+    if (args.size() > 1) args.positional[1] = CD_TRY(KeyFor(t, self, args[1]));
     return kDone;
   }
   if (PyDict_Check(args[0]) && IsOneOf(name, {"update", "__init__", "__ior__"}))
@@ -94,7 +128,9 @@ Done PrepareForContainer(Tracer& t, std::string_view name, bool is_slot, Args& a
 
 Ref MergeSource(Tracer& t, Value mapping) {
   PyTypeObject* type = TypeOf(t, mapping);
-  const bool direct = PyType_IsSubtype(type, &PyDict_Type) != 0 && type->tp_iter == PyDict_Type.tp_iter;
+  const Ref iterate = PyType_IsSubtype(type, &PyDict_Type) != 0 ? CD_TRY(Lookup(t, type, CD_NAME("__iter__"))) : Ref();
+  const bool direct =
+      iterate && RealConstant(CD_TRY(Force(t, iterate))) == bridge::LookupInType(&PyDict_Type, CD_NAME("__iter__"));
   return direct ? Unwrap(t, mapping) : UnwrapExact(t, mapping);
 }
 
@@ -104,7 +140,8 @@ Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
   if (Py_IS_TYPE(descriptor, &PyClassMethodDescr_Type)) {
     if (name != "__class_getitem__") return Unmodelled(t, descriptor);
     CD_TRY(ConvertArguments(t, args, Concrete));
-    return CallNatively(t, descriptor, args);
+    const Ref alias = Ref::Steal(PyObject_Call(descriptor, CD_TRY(bridge::NewTuple(args.positional)).get(), nullptr));
+    return alias ? Known(t, alias.get()) : BadCall(t);
   }
   if (args.size() == 0 || !IsA(t, args[0], owner)) return BadCall(t);
   if (Ref result = CD_TRY(CallCommonSlot(t, descriptor, name, args))) return result;
@@ -119,23 +156,34 @@ Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
     if (IsOneOf(name, {"__eq__", "__ne__"}) && args.Are(2) && TypeOf(t, args[1]) != object->type()) {
       return Own(Py_NotImplemented);
     }
-    CD_TRY(ConvertArguments(t, args, Concrete));
-    CD_TRY(ConvertKeywords(t, args, Concrete));
+    CD_TRY(ConvertArguments(t, args, ConcreteOrFunction));
+    CD_TRY(ConvertKeywords(t, args, ConcreteOrFunction));
     return CallNatively(t, descriptor, args);
   } else {
+    if (name == "__format__" && args.Are(2) && !CD_TRY(Truth(t, args[1]))) return ToStr(t, self);  // A subclass's own.
+    if (owner == Types().match && args.keywords.empty()) return CallOnMatch(t, descriptor, std::move(args));
     PyTypeObject* base = PayloadType(object->type());
+    if (base != nullptr && PyExceptionClass_Check(base) && PyType_IsSubtype(base, owner) == 0) {
+      return CallOfSecondBase(t, descriptor, name, *object, std::move(args));
+    }
     if (base == nullptr || owner == &PyBaseObject_Type || PyType_IsSubtype(base, owner) == 0 ||
         (base != object->type() && DependsOnSubclass(base, name))) {
       return Unmodelled(t, descriptor);
     }
     args.positional[0] = Own(CD_TRY(Payload(t, *object)));
+    if (object->unordered && name == "__iter__" && !CD_TRY(IsChanged(*object))) return Iterate(t, object->parts[0]);
     if (object->unordered && IsOneOf(name, {"__iter__", "pop", "__repr__"})) {
       return t.Break(Reason::kIdentity, "the order of " + Describe(t, self));
     }
   }
   const bool is_slot = Py_IS_TYPE(descriptor, &PyWrapperDescr_Type);
-  CD_TRY(IsPlainValue(args[0]) ? PrepareForValue(t, name, is_slot, args) : PrepareForContainer(t, name, is_slot, args));
-  return CallNatively(t, descriptor, args);
+  const bool disguises = std::ranges::any_of(std::span(args.positional).subspan(1), IsOfPythonClass);
+  CD_TRY(IsPlainValue(args[0]) ? PrepareForValue(t, name, is_slot, args)
+                               : PrepareForContainer(t, self, name, is_slot, args));
+  Ref result = CallNatively(t, descriptor, args);
+  // C code saw a payload or a stand-in, and so did its complaint. Repeating a sequence has a message of its own too.
+  const bool misworded = disguises || IsOneOf(name, {"__mul__", "__rmul__", "__imul__"});
+  return !result && misworded && IsPending(t, PyExc_TypeError) ? BadCall(t) : result;
 }
 
 }  // namespace dynamo::tracer

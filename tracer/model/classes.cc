@@ -47,7 +47,8 @@ Maybe<bool> IsRealInstance(Tracer& t, Value value, PyTypeObject* type) {
   if (IsA(t, value, type)) return true;
   // A mock or a proxy may claim another class.
   const Ref descriptor = CD_TRY(Lookup(t, TypeOf(t, value), CD_NAME("__class__")));
-  if (TypeOf(t, descriptor) == &PyGetSetDescr_Type) return false;
+  const Ref lookup = CD_TRY(Lookup(t, TypeOf(t, value), CD_NAME("__getattribute__")));
+  if (TypeOf(t, descriptor) == &PyGetSetDescr_Type && TypeOf(t, lookup) == &PyWrapperDescr_Type) return false;
   const Ref claimed = CD_TRY(FindAttr(t, value, CD_NAME("__class__")));
   PyTypeObject* claimed_type = claimed ? CD_TRY(AsClass(t, claimed)) : nullptr;
   return claimed_type != nullptr && IsSubtype(t, claimed_type, type);

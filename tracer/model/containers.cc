@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
 #include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
@@ -14,11 +16,8 @@ namespace {
 using guards::SourceId;
 
 template <Ref (*kRead)(PyObject*)>
-PyObject* AsFunction() {
-  static PyMethodDef definition = {"read", [](PyObject*, PyObject* object) { return kRead(object).release(); }, METH_O,
-                                   nullptr};
-  static PyObject* const function = PyCFunction_New(&definition, nullptr);
-  return function;
+PyObject* CallReader(PyObject* /*self*/, PyObject* object) {
+  return kRead(object).release();
 }
 
 // The items of a set or a deque, or the value of a number or a string, past any override of a subclass.
@@ -35,7 +34,8 @@ Ref BuiltinState(PyObject* real) {
 // The lazy result of reading an existing object with `kRead`.
 template <Ref (*kRead)(PyObject*)>
 Ref Read(Tracer& t, const Object& object, const char* pattern) {
-  return Lazy(t, CD_TRY(kRead(object.real.get())).get(), t.guards.Call(AsFunction<kRead>(), {object.source}, pattern));
+  return Lazy(t, CD_TRY(kRead(object.real.get())).get(),
+              t.guards.Call(CFunction<CallReader<kRead>, METH_O>(), {object.source}, pattern));
 }
 
 Ref ReadMember(Tracer& t, const Object& object, PyTypeObject* base, PyObject* name, const char* pattern) {
@@ -82,6 +82,7 @@ Ref CopySet(Tracer& t, Object& object, PyTypeObject* base) {
     if (has_order(copy)) return copy;
   }
   object.unordered = true;
+  object.parts = {items};
   return copy;
 }
 
@@ -120,8 +121,26 @@ PyObject* RawOf(Tracer& t, Value container) {
   return object == nullptr ? static_cast<PyObject*>(container) : Payload(t, *object);
 }
 
+// Guards the varying keys that have been stored in a dict, since they may be any key that is used next.
+Done SettleKeys(Tracer& t, Object& dict) {
+  if (PyType_IsSubtype(dict.type(), &PyDict_Type) == 0) return kDone;
+  const std::vector<Ref> pairs = std::exchange(dict.appended, {});
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    CD_TRY(Check(dict.writes.Record(CD_TRY(Force(t, pairs[i])).get(), pairs[i + 1]) ? 0 : -1));
+  }
+  return kDone;
+}
+
 Done DictWrite(Tracer& t, Value dict, Value key, Value value) {
-  const Ref forced = CD_TRY(ForceDeep(t, key));
+  if (Object* object = Uncopied(dict)) {
+    if (value != nullptr && IsVarying(t, key)) {
+      TypeOf(t, key);
+      object->appended.insert(object->appended.end(), {Own(key), Own(value)});
+      return kDone;
+    }
+    CD_TRY(SettleKeys(t, *object));
+  }
+  const Ref forced = CD_TRY(KeyFor(t, dict, key));
   if (Object* object = Uncopied(dict)) {
     if (const Ref plain = PlainKey(forced)) return Check(object->writes.Record(plain.get(), Own(value)) ? 0 : -1);
   }
@@ -130,6 +149,25 @@ Done DictWrite(Tracer& t, Value dict, Value key, Value value) {
 }
 
 Ref ListSize(PyObject* list) { return bridge::NewInt(PyList_GET_SIZE(list)); }
+
+// An element of an uncopied list, without a guard on the others. Null if that cannot be had. One of a list that keeps
+// growing, or at a position that keeps changing, is an input like any other.
+Maybe<Ref> OneElement(Tracer& t, const Object& object, Value list, Value index) {
+  static PyObject* const get_item = bridge::LookupInType(&PyList_Type, CD_NAME("__getitem__"));
+  if (IsVarying(t, index)) return object.appended.empty() ? Computed(t, get_item, {list, index}, "{}[{}]") : Ref();
+  const Py_ssize_t position = PyNumber_AsSsize_t(CD_TRY(Index(t, index)).get(), nullptr);
+  if (position >= Py_SIZE(object.real.get())) return Ref();
+  if (position >= 0) {
+    const SourceId source = t.guards.Element(object.source, position);
+    t.guards.ExpectPresent(source, true);
+    return Lazy(t, ItemsOf(object.real)[position], source);
+  }
+  const Py_ssize_t from_end = position + std::ssize(object.appended);
+  if (from_end >= 0) return object.appended[from_end];
+  Ref item = Computed(t, get_item, {list, CD_TRY(bridge::NewInt(from_end))}, "{}[{}]");
+  if (item) AsObject(item)->varying = false;  // Until its history says otherwise.
+  return item;
+}
 
 }  // namespace
 
@@ -155,11 +193,15 @@ void SetPayload(Tracer& t, Object& object, Ref payload) {
 
 PyObject* Payload(Tracer& t, Object& object) {
   if (object.payload) return object.payload.get();
-  if (object.kind == Object::Kind::kAddress) return t.Break(Reason::kIdentity, "it computes with `id()`");
+  if (object.kind == Object::Kind::kAddress)
+    return (object.payload = CD_TRY(Force(t, CD_TRY(NumberOfAddress(t, object))))).get();
   Ref copy = CD_TRY(Copy(t, object));
   const bool is_mutable = Py_TYPE(copy.get())->tp_hash == PyObject_HashNotImplemented;
   if (is_mutable) object.snapshot = CD_TRY(ContentsOf(copy.get()));
-  for (const Ref& item : std::exchange(object.appended, {})) CD_TRY(Check(PyList_Append(copy.get(), item.get())));
+  CD_TRY(SettleKeys(t, object));
+  for (const Ref& item : std::exchange(object.appended, {})) {
+    CD_TRY(bridge::CallMethod(copy.get(), PySet_Check(copy.get()) ? "add" : "append", {item.get()}));
+  }
   const side_effects::DictWrites writes = std::exchange(object.writes, {});
   for (const auto& [key, value] : writes.writes()) CD_TRY(DictWrite(t, copy, key, value));
   SetPayload(t, object, std::move(copy));
@@ -211,8 +253,9 @@ Maybe<bool> IsChanged(Object& object) {
 }
 
 Maybe<Ref> DictFind(Tracer& t, Value dict, Value key) {
-  const Ref forced = CD_TRY(ForceDeep(t, key));
-  const Object* object = Uncopied(dict);
+  const Ref forced = CD_TRY(KeyFor(t, dict, key));
+  Object* object = Uncopied(dict);
+  if (object != nullptr) CD_TRY(SettleKeys(t, *object));
   if (const Ref plain = object != nullptr ? PlainKey(forced) : Ref()) {
     if (const auto* write = object->writes.Find(plain.get())) return write->value;
     const SourceId source = t.guards.Item(object->source, plain.get());
@@ -230,7 +273,7 @@ Done DictStore(Tracer& t, Value dict, Value key, Value value) { return DictWrite
 Done DictDelete(Tracer& t, Value dict, Value key) { return DictWrite(t, dict, key, nullptr); }
 
 Ref DictLength(Tracer& t, Value dict) {
-  if (const Object* object = Uncopied(dict); object != nullptr && object->writes.empty()) {
+  if (const Object* object = Uncopied(dict); object != nullptr && object->writes.empty() && object->appended.empty()) {
     t.guards.ExpectLength(object->source, PyDict_GET_SIZE(object->real.get()));
     return bridge::NewInt(PyDict_GET_SIZE(object->real.get()));
   }
@@ -243,7 +286,8 @@ Done ListAppend(Tracer& t, Value list, Value item) {
     object->appended.push_back(Own(item));
     return kDone;
   }
-  return Check(PyList_Append(CD_TRY(RawOf(t, list)), item));
+  PyObject* raw = CD_TRY(RawOf(t, list));
+  return Check(PyList_Check(raw) ? PyList_Append(raw, item) : bridge::CallMethod(raw, "append", {item}) ? 0 : -1);
 }
 
 Ref ListLength(Tracer& t, Value list) {
@@ -255,14 +299,41 @@ Ref ListLength(Tracer& t, Value list) {
 }
 
 Ref ListItem(Tracer& t, Value list, Value index) {
-  // One element of a list that keeps growing, or at a position that keeps changing, is an input like any other.
   const Object* object = Uncopied(list);
-  if (object != nullptr && object->appended.empty() && TypeOf(t, index) == &PyLong_Type &&
-      (IsVarying(t, index) || IsVarying(t, CD_TRY(ListLength(t, list))))) {
-    static PyObject* const get_item = bridge::LookupInType(&PyList_Type, CD_NAME("__getitem__"));
-    if (Ref item = Computed(t, get_item, {list, index}, "{}[{}]")) return item;
+  if (object != nullptr && TypeOf(t, index) == &PyLong_Type) {
+    if (Ref item = CD_TRY(OneElement(t, *object, list, index))) return item;
+  }
+  if (!IsA(t, index, &PySlice_Type) && !CD_TRY(Lookup(t, TypeOf(t, index), CD_NAME("__index__")))) {
+    return Raise(PyExc_TypeError, "list indices must be integers or slices, not %s", TypeOf(t, index)->tp_name);
   }
   return Ref::Steal(PyObject_GetItem(CD_TRY(RawOf(t, list)), CD_TRY(Force(t, index)).get()));
+}
+
+Ref SetContains(Tracer& t, Value set, Value item) {
+  // A set is looked for as the frozenset with its items.
+  const Ref key = IsA(t, item, &PySet_Type) ? CD_TRY(Unwrap(t, item)) : CD_TRY(KeyFor(t, set, item));
+  const Object* object = Uncopied(set);
+  PyObject* contains = bridge::LookupInType(PayloadType(TypeOf(t, set)), CD_NAME("__contains__"));
+  if (const Ref plain = object != nullptr && object->appended.empty() ? PlainKey(key) : Ref()) {
+    return Force(t, CD_TRY(Computed(t, contains, {set, plain}, "{}.__contains__({})")));
+  }
+  return CallNatively(t, contains, {CD_TRY(RawOf(t, set)), key});
+}
+
+Done SetAdd(Tracer& t, Value set, Value item) {
+  Object* object = Uncopied(set);
+  const bool is_plain = IsVarying(t, item) || IsPlainValue(CD_TRY(Force(t, item)).get());
+  if (object == nullptr || !is_plain)
+    return Check(PySet_Add(CD_TRY(RawOf(t, set)), CD_TRY(KeyFor(t, set, item)).get()));
+  TypeOf(t, item);
+  object->appended.push_back(Own(item));
+  return kDone;
+}
+
+const char* ViewMethod(PyTypeObject* type) {
+  if (PyType_IsSubtype(type, &PyDictKeys_Type) != 0) return "keys";
+  if (PyType_IsSubtype(type, &PyDictValues_Type) != 0) return "values";
+  return PyType_IsSubtype(type, &PyDictItems_Type) != 0 ? "items" : nullptr;
 }
 
 }  // namespace dynamo::tracer

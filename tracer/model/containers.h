@@ -36,8 +36,15 @@ Done DictDelete(Tracer& t, Value dict, Value key);  // The key must be present.
 Ref DictLength(Tracer& t, Value dict);
 
 // These take a forced list, or an instance of a subclass, whose overrides they ignore.
-Done ListAppend(Tracer& t, Value list, Value item);
+Done ListAppend(Tracer& t, Value list, Value item);  // Also takes a deque.
 Ref ListLength(Tracer& t, Value list);
 Ref ListItem(Tracer& t, Value list, Value index);
+
+// These take a forced set, or an instance of a subclass, whose overrides they ignore.
+Ref SetContains(Tracer& t, Value set, Value item);
+Done SetAdd(Tracer& t, Value set, Value item);
+
+// The name of the dict method that makes a view of this type, or null.
+const char* ViewMethod(PyTypeObject* type);
 
 }  // namespace dynamo::tracer

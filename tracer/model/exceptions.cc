@@ -67,12 +67,14 @@ Ref Instantiate(Tracer& t, Value exception) {
 }
 
 Failure RaiseValue(Tracer& t, Value exception, Value cause) {
-  const Ref payload = CD_TRY(Unwrap(t, CD_TRY(Instantiate(t, exception))));
+  const Ref instance = CD_TRY(Instantiate(t, exception));
+  const Ref payload = CD_TRY(Unwrap(t, instance));
+  AsObject(instance)->owner = {};  // A part of a group that is raised anew no longer merges back into it.
   if (cause != nullptr) {
     Ref cause_payload = IsNone(t, cause) ? Ref() : CD_TRY(Unwrap(t, CD_TRY(Instantiate(t, cause))));
     PyException_SetCause(payload.get(), cause_payload.release());
   }
-  if (t.handling_outside && !t.handled) return t.Break(Reason::kOutsideException, "the exception being handled");
+
   PyErr_SetObject(bridge::AsObject(Py_TYPE(payload.get())), payload.get());
   return {};
 }
@@ -84,8 +86,8 @@ Failure Reraise(Tracer& t, Value exception) {
   return {};
 }
 
-Failure RaiseStop(Value result) {
-  Ref stop = result == Py_None ? bridge::Call(PyExc_StopIteration) : bridge::Call(PyExc_StopIteration, {result});
+Failure RaiseStop(Tracer& t, Value result) {
+  Ref stop = IsNone(t, result) ? bridge::Call(PyExc_StopIteration) : bridge::Call(PyExc_StopIteration, {result});
   if (stop) PyErr_SetRaisedException(stop.release());
   return {};
 }
@@ -132,6 +134,12 @@ Done WriteExceptionField(Tracer& t, Object& exception, PyObject* descriptor, Val
   const bool checks_type = PyDescr_TYPE(descriptor) == BaseException();
   const Ref stored = checks_type ? CD_TRY(Unwrap(t, value)) : Own(value);
   return Check(Py_TYPE(descriptor)->tp_descr_set(descriptor, exception.payload.get(), stored.get()));
+}
+
+Failure Annotate(const char* attribute, Value value) {
+  Ref raised = bridge::TakeException();
+  if (PyObject_SetAttrString(raised.get(), attribute, value) == 0) PyErr_SetRaisedException(raised.release());
+  return {};
 }
 
 }  // namespace dynamo::tracer

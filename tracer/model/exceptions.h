@@ -23,7 +23,10 @@ Failure RaiseValue(Tracer& t, Value exception, Value cause);
 // Makes an instance the pending exception, as it is.
 Failure Reraise(Tracer& t, Value exception);
 // Raises the StopIteration that carries a generator's result.
-Failure RaiseStop(Value result);
+Failure RaiseStop(Tracer& t, Value result);
+
+// Sets an attribute of the builtin exception that has just been raised.
+Failure Annotate(const char* attribute, Value value);
 
 // `exception` may be null.
 void SetHandled(Tracer& t, Ref exception);

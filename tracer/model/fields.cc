@@ -8,6 +8,7 @@
 #include "tracer/model/containers.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/numbers.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/values.h"
 
@@ -35,7 +36,7 @@ bool BelongsToPayload(const Object& object, PyObject* descriptor) {
 // Whether all the getters of this C type only read.
 bool HasPureGetters(const PyTypeObject* type) {
   return type == &PyFunction_Type || type == &PyType_Type || type == &PyProperty_Type || type == &PyModule_Type ||
-         type == &PyStaticMethod_Type || type == &PyClassMethod_Type;
+         type == bridge::AsType(PyExc_BaseException) || type == &PyStaticMethod_Type || type == &PyClassMethod_Type;
 }
 
 Maybe<Ref> ReadExisting(Tracer& t, const Object& object, PyObject* descriptor, const char* label) {
@@ -62,6 +63,19 @@ Maybe<Ref> ReadExisting(Tracer& t, const Object& object, PyObject* descriptor, c
   return value ? Lazy(t, value.get(), source) : Ref();
 }
 
+// The class whose dict holds this field, or null if it is another kind of field.
+PyTypeObject* ClassOfDictField(const Object& object, PyObject* descriptor) {
+  const std::string_view name = NameOf(descriptor);
+  const bool in_dict = name == "__doc__" || name == "__module__" || name == "__annotations__";
+  PyTypeObject* type =
+      in_dict && PyDescr_TYPE(descriptor) == &PyType_Type ? bridge::AsType(object.real.get()) : nullptr;
+  return type != nullptr && !IsImmutable(type) ? type : nullptr;
+}
+
+PyObject* DictOfThisThread(PyObject* /*self*/, PyObject* local) {
+  return Types().thread_local_type->tp_getattro(local, CD_NAME("__dict__"));
+}
+
 Ref ExistingDict(Tracer& t, PyObject* real, SourceId source, Value owner) {
   Ref dict = Existing(t, real, source);
   if (!AsObject(dict)->owner) AsObject(dict)->owner = Own(owner);
@@ -80,6 +94,10 @@ Ref ClassDict(Tracer& t, PyTypeObject* type) {
 
 Maybe<Ref> InstanceDict(Tracer& t, Value owner) {
   Object* object = AsObject(owner);
+  if (object != nullptr && object->existed() && PyType_IsSubtype(object->type(), Types().thread_local_type) != 0) {
+    const Ref dict = Computed(t, CFunction<DictOfThisThread, METH_O>(), {owner}, "{}.__dict__");
+    return dict ? CD_TRY(Force(t, dict)) : t.Break(Reason::kRaises, "an exception in `__init__`");
+  }
   if (object == nullptr || !bridge::HasInstanceDict(object->type())) return Ref();
   if (object->dict) return object->dict;
   if (object->kind == Kind::kConstant && PyType_Check(object->real.get())) {
@@ -109,11 +127,16 @@ Maybe<Ref> ReadField(Tracer& t, Value owner, PyObject* descriptor, const char* l
     if (dict && AsObject(dict) == nullptr) t.heap.SetOrigin(dict.get(), owner);
     return dict;
   }
+  if (PyTypeObject* type = ClassOfDictField(*object, descriptor)) {
+    if (Ref value = CD_TRY(DictFind(t, ClassDict(t, type), PyDescr_NAME(descriptor)))) return value;
+    if (!object->existed()) return Unknown(t, descriptor);
+  }
   if (object->kind == Kind::kTensor) return CD_TRY(ReadTensorField(t, *object, descriptor));
   if (object->kind == Kind::kBound && (name == "__func__" || name == "__self__")) {
     return object->parts[name == "__self__" ? 1 : 0];
   }
-  if (BelongsToPayload(*object, descriptor)) {
+  if (BelongsToPayload(*object, descriptor) &&
+      !(object->existed() && PyExceptionClass_Check(object->class_object.get()))) {
     if (PyExceptionClass_Check(object->class_object.get())) return CD_TRY(ReadExceptionField(t, *object, descriptor));
     return CD_TRY(Native(t, GetNatively(descriptor, CD_TRY(Payload(t, *object)))));
   }
@@ -138,11 +161,22 @@ void InitField(Object& object, PyObject* descriptor, Ref value) {
 }
 
 Done WriteField(Tracer& t, Value owner, PyObject* descriptor, Value value) {
+  if (PyTypeObject* type = RealConstant(owner) != nullptr && value != nullptr
+                               ? ClassOfDictField(*AsObject(owner), descriptor)
+                               : nullptr) {
+    return DictStore(t, ClassDict(t, type), PyDescr_NAME(descriptor), value);
+  }
+  if (Object* tensor = AsObject(owner, Kind::kTensor)) return WriteTensorField(t, *tensor, descriptor, value);
   Object* object = AsObject(owner, Kind::kInstance);
   if (object == nullptr) return Unknown(t, descriptor);
   if (BelongsToPayload(*object, descriptor) && !object->existed()) {
     if (PyExceptionClass_Check(object->class_object.get())) return WriteExceptionField(t, *object, descriptor, value);
     return Check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object->payload.get(), value));
+  }
+  if (NameOf(descriptor) == "__dict__" && !object->existed() && value != nullptr && IsA(t, value, &PyDict_Type)) {
+    object->dict = CD_TRY(Force(t, value));
+    InitField(*object, descriptor, object->dict);
+    return kDone;
   }
   const bool is_member = Py_IS_TYPE(descriptor, &PyMemberDescr_Type);
   const bool writable_member =

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
+#include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/fields.h"
+#include "tracer/model/iteration.h"
 #include "tracer/model/values.h"
 #include "tracer/opcodes/interpreter.h"
 
@@ -103,13 +106,20 @@ Ref NamespaceOf(Tracer& t, Frame& frame, PyObject* field) {
   if (lazy == nullptr) return dict;
   if (!PyDict_CheckExact(lazy->real.get()))
     return t.Break(Reason::kUnsupportedConstruct, "globals that are not a dict");
-  t.guards.ExpectIs(lazy->source, lazy->real.get());
-  return Existing(t, lazy->real.get(), t.guards.Namespace(lazy->real.get()));
+  return Force(t, dict);
 }
 
 bool IsDisabled(const Object& function) {
   PyObject* attributes = function.real ? reinterpret_cast<PyFunctionObject*>(function.real.get())->func_dict : nullptr;
   return attributes != nullptr && PyDict_GetItem(attributes, CD_NAME("_torchdynamo_disable")) == Py_True;
+}
+
+// Whether `torch.compile` made it. The address tells it from a function that only copied its attributes.
+bool IsTorchCompileWrapper(const Object& function) {
+  PyObject* attributes = function.real ? reinterpret_cast<PyFunctionObject*>(function.real.get())->func_dict : nullptr;
+  PyObject* address = attributes != nullptr ? PyDict_GetItem(attributes, CD_NAME("_torchdynamo_wrapper_id")) : nullptr;
+  return address != nullptr && PyLong_Check(address) && PyLong_AsVoidPtr(address) == function.real.get() &&
+         PyDict_GetItem(attributes, CD_NAME("_torchdynamo_inline")) != nullptr;
 }
 
 }  // namespace
@@ -119,8 +129,8 @@ Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
   auto* code = reinterpret_cast<PyCodeObject*>(real_code);
   auto frame = std::make_unique<Frame>(Frame{.code = Decoded(code), .function = Own(function.self())});
   if (frame->code == nullptr) return t.Break(Reason::kUnsupportedConstruct, "malformed bytecode");
-  if ((code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0)
-    return t.Break(Reason::kUnsupportedConstruct, "coroutines");
+  if ((code->co_flags & CO_ASYNC_GENERATOR) != 0)
+    return t.Break(Reason::kUnsupportedConstruct, "asynchronous generators");
   frame->slots.resize(frame->code->slots.size());
   frame->stack.reserve(code->co_stacksize);
   if (!CD_TRY(BindArguments(t, function, *code, args, frame->slots)))
@@ -134,13 +144,20 @@ Ref CallFunction(Tracer& t, Object& function, Args args) {
   if (IsDisabled(function))
     return t.Break(Reason::kDisabled,
                    bridge::Str(reinterpret_cast<PyFunctionObject*>(function.real.get())->func_qualname));
+  if (IsTorchCompileWrapper(function)) {
+    return Call(t, CD_TRY(GetAttr(t, function.self(), CD_NAME("_torchdynamo_inline"))), std::move(args));
+  }
   std::unique_ptr<Frame> frame = CD_TRY(NewFrame(t, function, std::move(args)));
+  if (frame->code->name == "set_trace" && absl::EndsWith(frame->code->file, "db.py")) return t.Break(Reason::kDebugger);
   Ref result = CD_TRY(Run(t, *frame));
   if (frame->state == Frame::State::kFinished) return result;
 
-  Ref generator = t.heap.New(Object::Kind::kGenerator, &PyGen_Type);
+  const bool is_coroutine = (frame->code->object->co_flags & CO_COROUTINE) != 0;
+  Ref generator = t.heap.New(Object::Kind::kGenerator, is_coroutine ? &PyCoro_Type : &PyGen_Type);
+
   frame->state = Frame::State::kFresh;
   AsObject(generator)->frame = std::move(frame);
+  NoteSuspension(t, *AsObject(generator));
   return generator;
 }
 

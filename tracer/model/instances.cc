@@ -4,6 +4,7 @@
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/exception_groups.h"
 #include "tracer/model/library_types.h"
 #include "tracer/model/values.h"
 
@@ -19,8 +20,9 @@ Ref NewPayload(Tracer& t, PyTypeObject* base, Args args) {
   if (base->tp_hash == PyObject_HashNotImplemented)
     return bridge::Call(bridge::AsObject(base));  // `__init__` fills it.
   if (!PyExceptionClass_Check(base)) return Unwrap(t, CD_TRY(Call(t, Constant(t, base), std::move(args))));
-  if (PyType_IsSubtype(base, bridge::AsType(PyExc_BaseExceptionGroup)) != 0) {
-    return t.Break(Reason::kUnsupportedConstruct, "subclasses of exception groups");
+  if (base == ExceptionGroupType()) {
+    const bool is_sequence = args.Are(2) && (IsA(t, args[1], &PyList_Type) || IsA(t, args[1], &PyTuple_Type));
+    return is_sequence ? NewGroupPayload(t, args[0], args[1]) : BadCall(t);
   }
   return Ref::Steal(base->tp_new(base, CD_TRY(bridge::NewTuple(args.positional)).get(), nullptr));
 }
@@ -58,7 +60,11 @@ Ref Allocate(Tracer& t, PyTypeObject* base, Args args) {
     return t.Break(Reason::kFinalizer, absl::StrCat("A ", type->tp_name));
 
   Ref payload = plain ? Ref() : CD_TRY(NewPayload(t, base, std::move(args)));
-  if (type == base && payload) return Force(t, payload);
+  // An ExceptionGroup may hold only Exceptions, and then its payload is one too.
+  if (base == ExceptionGroupType() && IsSubtype(t, type, bridge::AsType(PyExc_Exception)) &&
+      Py_IS_TYPE(payload.get(), base))
+    return BadCall(t);
+  if (type == base && payload && base != &PyODict_Type) return Force(t, payload);
   Ref instance = t.heap.New(Object::Kind::kInstance, type);
   if (payload) SetPayload(t, *AsObject(instance), std::move(payload));
   return instance;

@@ -17,14 +17,11 @@ using bytecode::Op;
 using Kind = Object::Kind;
 using State = Frame::State;
 
-PyObject* PeekFunction() {
-  constexpr PyCFunction kPeek = [](PyObject*, PyObject* args) -> PyObject* {
-    Ref item = bridge::PeekIterator(ItemsOf(args)[0], PyLong_AsSsize_t(ItemsOf(args)[1]));
-    return item ? item.release() : (PyErr_SetNone(PyExc_StopIteration), nullptr);
-  };
-  static PyMethodDef definition = {"peek", kPeek, METH_VARARGS, nullptr};
-  static PyObject* const function = PyCFunction_New(&definition, nullptr);
-  return function;
+// Takes an iterator and how many items to skip.
+PyObject* Peek(PyObject* /*self*/, PyObject* pair) {
+  Ref item = bridge::PeekIterator(ItemsOf(pair)[0], PyLong_AsSsize_t(ItemsOf(pair)[1]));
+  if (!item) PyErr_SetNone(PyExc_StopIteration);
+  return item.release();
 }
 
 // The sequence under an existing iterator must not change in the trace, since items are read from the real one.
@@ -37,22 +34,47 @@ Done RequireUnchangedSequence(Tracer& t, Object& iterator) {
   return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
 }
 
+// Whether a generator would run a `finally` block, or the like, if it died now.
+bool CleansUpOnDeath(const Object& generator) {
+  const Frame& frame = *generator.frame;
+  // A coroutine that never ran warns when it dies.
+  if (frame.state != State::kSuspended) return frame.state == State::kFresh && generator.type() == &PyCoro_Type;
+  const std::vector<bytecode::Instruction>& code = frame.code->code.instructions;
+  // The compiler gives every generator two handlers of its own, which run none of the user's code.
+  std::optional<bytecode::Handler> handler = code[frame.index].handler;
+  if (handler && code[handler->target].op == Op::kCleanupThrow) handler = code[handler->target].handler;
+  return handler && code[handler->target].op != Op::kCallIntrinsic1;
+}
+
 // Runs a generator's frame. If `throwing`, the pending exception is raised where it is suspended.
 Maybe<Resumption> Resume(Tracer& t, Object& generator, Value sent, bool throwing) {
   Frame& frame = *generator.frame;
   if (frame.state == State::kRunning) return Raise(PyExc_ValueError, "generator already executing");
+  if (frame.state == State::kFinished && generator.type() == &PyCoro_Type && !throwing) {
+    return Raise(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
+  }
   if (frame.state == State::kFinished) return throwing ? Maybe<Resumption>(Failure{}) : Resumption{None(), true};
-  if (frame.state == State::kFresh) {
-    if (!IsNone(t, sent)) return Raise(PyExc_TypeError, "can't send non-None value to a just-started generator");
-    t.generators.push_back(Own(generator.self()));
+  if (frame.state == State::kFresh && !IsNone(t, sent)) {
+    return Raise(PyExc_TypeError, "can't send non-None value to a just-started %s", generator.type()->tp_name);
   }
   const Nesting nesting = CD_TRY(Nesting::Enter(t));
   const Ref outer = t.handled;
-  if (frame.handled) SetHandled(t, frame.handled);
+  if (frame.handled) {  // When it leaves its outermost handler, it sees the exception of this caller.
+    const auto is_saved = [](const Ref& value) {
+      return value && AsObject(value, Kind::kInternal) != nullptr && !AsObject(value)->parts.empty();
+    };
+    AsObject(*std::ranges::find_if(frame.stack, is_saved))->parts[0] = outer;
+    SetHandled(t, frame.handled);
+  }
   frame.Push(Own(sent));
   Ref value = Run(t, frame, throwing);
   frame.handled = frame.open_handlers > 0 ? t.handled : Ref();
   SetHandled(t, outer);
+  if (frame.state == State::kFinished) {
+    frame.slots.clear();
+    frame.stack.clear();
+  }
+  NoteSuspension(t, generator);
   if (!value) return Failure{};
   return Resumption{std::move(value), frame.state == State::kFinished};
 }
@@ -93,7 +115,7 @@ Ref Iterate(Tracer& t, Value iterable) {
 Maybe<Ref> Next(Tracer& t, Value iterator) {
   const Ref forced = CD_TRY(Force(t, iterator));
   Object* object = AsObject(forced);
-  if (object != nullptr && object->kind == Kind::kGenerator) {
+  if (object != nullptr && object->kind == Kind::kGenerator && object->type() == &PyGen_Type) {
     Resumption next = CD_TRY(Resume(t, *object, Py_None, false));
     return next.finished ? Ref() : std::move(next.value);
   }
@@ -133,10 +155,10 @@ Maybe<Ref> NextOfExisting(Tracer& t, Object& iterator) {
     return value && AsObject(value)->resolved.get() == iterator.self();
   };
   if (std::ranges::any_of(t.resumed_stack, is_iterator)) return t.Break(Reason::kHandedBack, "the loop's iterator");
-  if (!bridge::IsPeekable(iterator.type())) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
+  if (!bridge::IsPeekable(iterator.real.get())) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
   CD_TRY(RequireUnchangedSequence(t, iterator));
   const guards::SourceId skip = t.guards.Constant(CD_TRY(bridge::NewInt(iterator.consumed)).get());
-  const guards::SourceId source = t.guards.Call(PeekFunction(), {iterator.source, skip}, "list({})[{}]");
+  const guards::SourceId source = t.guards.Call(CFunction<Peek>(), {iterator.source, skip}, "list({})[{}]");
   const Ref item = bridge::PeekIterator(iterator.real.get(), iterator.consumed++);
   t.guards.ExpectPresent(source, static_cast<bool>(item));
   return item ? Lazy(t, item.get(), source) : Ref();
@@ -146,7 +168,8 @@ Maybe<Resumption> Send(Tracer& t, Value iterator, Value value) {
   const Ref forced = CD_TRY(Force(t, iterator));
   if (Object* generator = AsObject(forced, Kind::kGenerator)) return Resume(t, *generator, value, false);
   if (!IsNone(t, value)) return AfterMethod(t, Call(t, CD_TRY(GetAttr(t, forced, CD_NAME("send"))), {value}));
-  return AfterMethod(t, CallMethod(t, CD_TRY(Lookup(t, TypeOf(t, forced), CD_NAME("__next__"))), forced, {}));
+  const Ref next = CD_TRY(Lookup(t, TypeOf(t, forced), CD_NAME("__next__")));
+  return next ? AfterMethod(t, CallMethod(t, next, forced, {})) : BadCall(t);
 }
 
 Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception) {
@@ -163,7 +186,7 @@ Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception) {
   } else if (Maybe<Resumption> inner = Throw(t, delegate, exception); inner.ok()) {
     Resumption next = inner.take();
     if (!next.finished) return next;
-    RaiseStop(next.value);
+    RaiseStop(t, next.value);
   }
   return Resume(t, *generator, Py_None, true);
 }
@@ -180,14 +203,23 @@ Done Close(Tracer& t, Value iterator) {
   return kDone;
 }
 
-bool CleansUpOnDeath(const Object& generator) {
-  const Frame& frame = *generator.frame;
-  if (frame.state != State::kSuspended) return false;
-  const std::vector<bytecode::Instruction>& code = frame.code->code.instructions;
-  // The compiler gives every generator two handlers of its own, which run none of the user's code.
-  std::optional<bytecode::Handler> handler = code[frame.index].handler;
-  if (handler && code[handler->target].op == Op::kCleanupThrow) handler = code[handler->target].handler;
-  return handler && code[handler->target].op != Op::kCallIntrinsic1;
+void NoteSuspension(Tracer& t, Object& generator) {
+  std::erase_if(t.unfinished, [&generator](const Ref& known) { return known.get() == generator.self(); });
+  if (CleansUpOnDeath(generator)) t.unfinished.push_back(Own(generator.self()));
+}
+
+Done CloseAbandoned(Tracer& t) {
+  const auto is_abandoned = [](const Ref& generator) { return Py_REFCNT(generator.get()) == 1; };
+  for (auto found = t.unfinished.begin();
+       (found = std::ranges::find_if(t.unfinished, is_abandoned)) != t.unfinished.end();) {
+    const Ref generator = *found;
+    const Object& object = *AsObject(generator);
+    // CPython prints what goes wrong in a finalizer.
+    if (object.frame->state == State::kFresh || !Close(t, generator).ok()) {
+      return t.Break(Reason::kFinalizer, "An unfinished generator", object.birth);
+    }
+  }
+  return kDone;
 }
 
 }  // namespace dynamo::tracer

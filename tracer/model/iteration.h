@@ -28,7 +28,10 @@ Maybe<Resumption> Send(Tracer& t, Value iterator, Value value);
 Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception);
 Done Close(Tracer& t, Value iterator);
 
-// Whether a generator would run a `finally` block, or the like, if it died now.
-bool CleansUpOnDeath(const Object& generator);
+// Keeps Tracer::unfinished up to date for a generator that is new or has just run.
+void NoteSuspension(Tracer& t, Object& generator);
+
+// Closes the unfinished generators that nothing refers to any more, as CPython does when they die.
+Done CloseAbandoned(Tracer& t);
 
 }  // namespace dynamo::tracer

@@ -31,15 +31,21 @@ bool LoadLibraryTypes() {
            .pattern = Load("re", "Pattern"),
            .match = Load("re", "Match"),
            .method_wrapper = Load("types", "MethodWrapperType"),
-           .context_variable = Load("contextvars", "ContextVar")};
+           .context_variable = Load("contextvars", "ContextVar"),
+           .exception_group = Load("builtins", "ExceptionGroup"),
+           .thread_local_type = Load("threading", "local"),
+           .attention_backend = Load("torch._C", "_SDPBackend")};
   if (const PyTypeObject* python_class = Load("abc", "ABC")) types.python_class_destructor = python_class->tp_dealloc;
-  types.constant_types = {types.lru_cache,
+  types.constant_types = {types.attention_backend,
+                          types.lru_cache,
                           types.union_type,
                           types.pattern,
                           types.context_variable,
                           Load("_collections", "_tuplegetter"),
+                          Load("_collections_abc", "_CallableGenericAlias"),
                           Load("typing", "TypeVar"),
-                          Load("typing", "ParamSpec")};
+                          Load("typing", "ParamSpec"),
+                          Load("typing", "TypeVarTuple")};
   return PyErr_Occurred() == nullptr;
 }
 

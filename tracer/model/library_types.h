@@ -25,6 +25,9 @@ struct LibraryTypes {
   PyTypeObject* match;
   PyTypeObject* method_wrapper;
   PyTypeObject* context_variable;
+  PyTypeObject* exception_group;
+  PyTypeObject* thread_local_type;
+  PyTypeObject* attention_backend;
   destructor python_class_destructor;         // The `tp_dealloc` that tells a `class` statement's classes from C's.
   std::vector<PyTypeObject*> constant_types;  // Their instances are immutable, and are guarded by identity.
 };

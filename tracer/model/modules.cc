@@ -5,11 +5,33 @@
 
 namespace dynamo::tracer {
 
+namespace {
+
+// Passes the pending ImportError to the traced program. The guards try the import again, as eager would on each call.
+Failure RaiseImportError(Tracer& t, PyObject* importer, std::initializer_list<PyObject*> arguments) {
+  Ref error = bridge::TakeException();
+  const std::string text = bridge::Str(error.get());
+  const auto still_fails = [importer = Own(importer), tuple = CD_TRY(bridge::NewTuple(arguments))] {
+    const bool fails = !Ref::Steal(PyObject_Call(importer.get(), tuple.get(), nullptr)) &&
+                       PyErr_ExceptionMatches(PyExc_ImportError) != 0;
+    PyErr_Clear();
+    return fails;
+  };
+  t.guards.Expect("an import fails: " + text,
+                  {.holds = still_fails, .explain = [text] { return "it is no longer true that " + text; }});
+  PyException_SetTraceback(error.get(), Py_None);
+  PyErr_SetRaisedException(error.release());
+  return {};
+}
+
+}  // namespace
+
 Ref ImportWith(Tracer& t, PyObject* importer, std::initializer_list<PyObject*> arguments) {
   const Ref module = bridge::Call(importer, arguments);
   if (!module) {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return t.Interrupt();
-    return t.Break(Reason::kRaises, bridge::TakeExceptionText());
+    if (PyErr_ExceptionMatches(PyExc_ImportError) == 0) return t.Break(Reason::kRaises, bridge::TakeExceptionText());
+    return RaiseImportError(t, importer, arguments);
   }
   PyObject* modules = PyImport_GetModuleDict();
   const Ref name = PyModule_Check(module.get()) ? Ref::Steal(PyModule_GetNameObject(module.get())) : Ref();

@@ -48,4 +48,18 @@ Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view p
   return result;
 }
 
+Ref NumberOfAddress(Tracer& t, const Object& address) {
+  const Object* target = AsObject(address.parts[0]);
+  if (target == nullptr || !target->existed())
+    return t.Break(Reason::kIdentity, "it computes with the `id()` of a new one");
+  return Computed(t, address.maker.get(), {address.parts[0]}, "id({})");
+}
+
+Ref KeyFor(Tracer& t, Value container, Value key) {
+  Ref forced = CD_TRY(ForceDeep(t, key));
+  const Object* address = AsObject(forced, Object::Kind::kAddress);
+  const bool meets_ints = address != nullptr && AsObject(container) != nullptr && AsObject(container)->existed();
+  return meets_ints ? Force(t, CD_TRY(NumberOfAddress(t, *address))) : forced;
+}
+
 }  // namespace dynamo::tracer

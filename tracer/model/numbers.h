@@ -19,4 +19,10 @@ bool AreVaryingNumbers(Tracer& t, const Args& args);
 // raises on this call. `pattern` names the result, as for GuardSet::Call.
 Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view pattern);
 
+// An `id()` as a varying int. Breaks if the object is one that the trace made, whose address is not known.
+Ref NumberOfAddress(Tracer& t, const Object& address);
+
+// `key`, forced for use in `container`. An existing one may hold addresses as ints, so there an `id()` is its number.
+Ref KeyFor(Tracer& t, Value container, Value key);
+
 }  // namespace dynamo::tracer

@@ -6,6 +6,7 @@
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/fields.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/values.h"
@@ -97,6 +98,14 @@ Maybe<Ref> Convert(Tracer& t, Value value, PyObject* name, PyTypeObject* type, A
   return CD_TRY(Unwrap(t, result));
 }
 
+bool IsPlainSet(Value value) { return PyFrozenSet_CheckExact(value) && IsPlainKey(ContentsOf(value).get()); }
+
+// The data of a string, a number or bytes, for a conversion that found no special method.
+Ref Convertible(Tracer& t, Value value) {
+  const bool is_text = IsA(t, value, &PyUnicode_Type) || IsA(t, value, &PyBytes_Type);
+  return is_text || IsImmutable(TypeOf(t, value)) ? Concrete(t, value) : BadCall(t);
+}
+
 Ref ToText(Tracer& t, Value value, PyObject* method, PyObject* (*native)(PyObject*)) {
   const Ref forced = CD_TRY(Force(t, value));
   if (AsObject(forced) == nullptr) return Native(t, native(forced.get()));
@@ -165,17 +174,21 @@ Ref Compare(Tracer& t, int op, Value a, Value b) {
   if (Ref computed = OnVaryingNumbers(t, row.function, row.symbol, a, b)) return computed;
   const Ref left = CD_TRY(Operand(t, a));
   const Ref right = CD_TRY(Operand(t, b));
+  const auto is_plain = [&t](Value value) { return IsVarying(t, value) || IsPlainValue(value); };
+  if ((IsVarying(t, left) || IsVarying(t, right)) && is_plain(left) && is_plain(right)) {
+    if (Ref computed = Computed(t, row.function, {left, right}, absl::StrCat("({} ", row.symbol, " {})")))
+      return computed;
+  }
   if (AsObject(left) == nullptr && AsObject(right) == nullptr) {
     return Native(t, PyObject_RichCompare(left.get(), right.get(), op));
   }
   const Object* left_address = AsObject(left, Object::Kind::kAddress);
   const Object* right_address = AsObject(right, Object::Kind::kAddress);
-  if (left_address != nullptr || right_address != nullptr) {
-    if (left_address == nullptr || right_address == nullptr || (op != Py_EQ && op != Py_NE)) {
-      return t.Break(Reason::kIdentity, "it compares an `id()` with a number");
-    }
+  if (left_address != nullptr && right_address != nullptr && (op == Py_EQ || op == Py_NE)) {
     return Bool(CD_TRY(Is(t, left_address->parts[0], right_address->parts[0])) == (op == Py_EQ));
   }
+  if (left_address != nullptr) return Compare(t, op, CD_TRY(NumberOfAddress(t, *left_address)), right);
+  if (right_address != nullptr) return Compare(t, op, left, CD_TRY(NumberOfAddress(t, *right_address)));
 
   PyTypeObject* left_type = TypeOf(t, left);
   PyTypeObject* right_type = TypeOf(t, right);
@@ -207,6 +220,10 @@ Maybe<bool> Truth(Tracer& t, Value value) {
 
 Maybe<bool> Contains(Tracer& t, Value container, Value item) {
   const Ref forced = CD_TRY(Force(t, container));
+  if (IsVarying(t, item) && (IsPlainKey(forced.get()) || IsPlainSet(forced))) {
+    static PyObject* const contains = bridge::Import("operator", "contains").release();
+    if (const Ref found = Computed(t, contains, {forced, item}, "contains({}, {})")) return Truth(t, found);
+  }
   if (const Ref result = CD_TRY(CallSpecial(t, forced, CD_NAME("__contains__"), {item}))) return Truth(t, result);
   if (!CD_TRY(IsIterable(t, forced))) {
     return Raise(PyExc_TypeError, "argument of type '%s' is not iterable", TypeOf(t, forced)->tp_name);
@@ -235,6 +252,7 @@ Maybe<Py_hash_t> Hash(Tracer& t, Value value) {
     if (!method || IsNone(t, method)) return Raise(PyExc_TypeError, "unhashable type: '%s'", object->type()->tp_name);
     forced = CD_TRY(Force(t, CD_TRY(CallMethod(t, method, forced, {}))));
     if (!IsA(t, forced, &PyLong_Type)) return Raise(PyExc_TypeError, "__hash__ method should return an integer");
+    forced = CD_TRY(Unwrap(t, forced));
     // An int that fits is the hash itself, not something to hash again.
     const Py_ssize_t exact = PyLong_Check(forced.get()) ? PyLong_AsSsize_t(forced.get()) : -1;
     if (exact != -1) return exact;
@@ -244,7 +262,10 @@ Maybe<Py_hash_t> Hash(Tracer& t, Value value) {
     Object* target = AsObject(address->parts[0]);
     if (target != nullptr) target->compared = true;
     t.address_hashed |= target == nullptr || target->kind != Object::Kind::kConstant;
-    return _Py_HashPointer(target != nullptr && target->real ? target->real.get() : address->parts[0].get());
+    // Both are the real hashes, so an existing set keeps its order and an `id()` meets an equal int.
+    PyObject* pointer = target != nullptr && target->real ? target->real.get() : address->parts[0].get();
+    const bool inherited = address->maker.get() == CD_FIELD(&PyBaseObject_Type, "__hash__");
+    return inherited ? _Py_HashPointer(pointer) : reinterpret_cast<Py_hash_t>(pointer);
   }
   const Py_hash_t hash = PyObject_Hash(forced.get());
   if (hash == -1) return Failure{};
@@ -273,6 +294,7 @@ Done SetItem(Tracer& t, Value container, Value key, Value value) {
 Ref Index(Tracer& t, Value value) {
   const Ref forced = CD_TRY(Force(t, value));
   if (AsObject(forced) == nullptr) return Native(t, PyNumber_Index(forced.get()));
+  if (AsObject(forced, Object::Kind::kInstance) != nullptr && IsA(t, forced, &PyLong_Type)) return Unwrap(t, forced);
   if (Ref index = CD_TRY(Convert(t, forced, CD_NAME("__index__"), &PyLong_Type))) return index;
   return Raise(PyExc_TypeError, "'%s' object cannot be interpreted as an integer", TypeOf(t, forced)->tp_name);
 }
@@ -281,13 +303,13 @@ Ref ToInt(Tracer& t, Value value) {
   for (PyObject* name : {CD_NAME("__int__"), CD_NAME("__index__")}) {
     if (Ref number = CD_TRY(Convert(t, value, name, &PyLong_Type))) return number;
   }
-  return Native(t, PyNumber_Long(CD_TRY(Concrete(t, value)).get()));
+  return Native(t, PyNumber_Long(CD_TRY(Convertible(t, value)).get()));
 }
 
 Ref ToFloat(Tracer& t, Value value) {
   if (Ref number = CD_TRY(Convert(t, value, CD_NAME("__float__"), &PyFloat_Type))) return number;
   const Ref index = CD_TRY(Convert(t, value, CD_NAME("__index__"), &PyLong_Type));
-  return Native(t, PyNumber_Float(CD_TRY(Concrete(t, index ? Value(index) : value)).get()));
+  return Native(t, PyNumber_Float(CD_TRY(Convertible(t, index ? Value(index) : value)).get()));
 }
 
 Ref ToStr(Tracer& t, Value value) { return ToText(t, value, CD_NAME("__str__"), PyObject_Str); }
@@ -295,6 +317,10 @@ Ref ToStr(Tracer& t, Value value) { return ToText(t, value, CD_NAME("__str__"), 
 Ref ToRepr(Tracer& t, Value value) { return ToText(t, value, CD_NAME("__repr__"), PyObject_Repr); }
 
 Ref Format(Tracer& t, Value value, Value specification) {
+  static PyObject* const format = bridge::Import("builtins", "format").release();
+  if (Ref text =
+          IsVarying(t, value) ? Computed(t, format, {value, CD_TRY(Force(t, specification))}, "format({}, {})") : Ref())
+    return text;
   return CD_TRY(Convert(t, value, CD_NAME("__format__"), &PyUnicode_Type, {specification}));
 }
 

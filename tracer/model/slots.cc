@@ -80,7 +80,10 @@ PyObject* CallSlot(PyObject* self, PyObject* positional, PyObject* keywords) {
 }
 
 PyObject* CompareSlot(PyObject* self, PyObject* other, int op) {
-  return Returning(self, [&](Tracer& t) { return Compare(t, op, self, other); });
+  return Returning(self, [&](Tracer& t) -> Ref {
+    // Containers take identical items for equal without asking, but C cannot see that two traced values are one.
+    return op == Py_EQ && CD_TRY(Is(t, self, other)) ? Bool(true) : Compare(t, op, self, other);
+  });
 }
 
 PyObject* FormatMethod(PyObject* self, PyObject* specification) {

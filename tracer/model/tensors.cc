@@ -3,39 +3,26 @@
 #include <algorithm>
 #include <string_view>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "bridge/python/c_function.h"
+#include "bridge/torch/modes.h"
+#include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "tracer/code.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/instances.h"
-#include "tracer/model/numbers.h"
+#include "tracer/model/torch_function.h"
 #include "tracer/model/values.h"
+#include "tracer/model/varying_operands.h"
 #include "tracer/recording/recorder.h"
 
 namespace dynamo::tracer {
 namespace {
 
 using Kind = Object::Kind;
-
-// Makes an existing tensor an input of the graph, on first use.
-PyObject* StandIn(Tracer& t, Object& tensor) {
-  if (tensor.payload) return tensor.payload.get();
-  absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor.real.get());
-  absl::StatusOr<Ref> stand_in = facts.ok() ? t.recorder.AddInput(tensor.real.get()) : facts.status();
-  if (!stand_in.ok()) {
-    return t.Break(Reason::kUnsupportedTensor,
-                   absl::StrCat(Describe(t, tensor.self()), ": ", stand_in.status().message()));
-  }
-  t.guards.ExpectTensor(tensor.source, *std::move(facts));
-  t.inputs.push_back(Own(tensor.self()));
-  tensor.payload = *std::move(stand_in);
-  t.heap.Alias(tensor.payload.get(), tensor);
-  return tensor.payload.get();
-}
 
 // A tuple, a list or a struct sequence like `sequence`, of `convert` of each item.
 Ref MapSequence(Tracer& t, PyObject* sequence, Ref (*convert)(Tracer&, Value)) {
@@ -69,11 +56,7 @@ Ref FromTorch(Tracer& t, Value result) {
   if (PyTuple_Check(result) || PyList_Check(result)) return MapSequence(t, result, FromTorch);
   if (!IsStandIn(result))
     return t.Break(Reason::kTensorOperation, absl::StrCat("it returns a ", Py_TYPE(result)->tp_name));
-  if (Object* known = t.heap.Find(result)) return Own(known->self());
-  Ref tensor = t.heap.New(Kind::kTensor, bridge::TensorType());
-  AsObject(tensor)->payload = Own(result);
-  t.heap.Remember(result, tensor);
-  return tensor;
+  return TensorFor(t, result);
 }
 
 std::string_view NameOf(PyObject* function) {
@@ -82,42 +65,20 @@ std::string_view NameOf(PyObject* function) {
   return is_method ? PyUnicode_AsUTF8(PyDescr_NAME(function)) : "";
 }
 
-// The dtype of a 0-d tensor that gives the same result as a Python number of type `number` beside `tensor`, or null.
-Ref EquivalentDtype(PyObject* tensor, const PyTypeObject* number) {
-  const Ref dtype = bridge::GetAttr(tensor, "dtype");
-  const std::string name = bridge::Str(dtype.get());
-  if (name == "torch.float32" || name == "torch.float64" || (name == "torch.int64" && number == &PyLong_Type))
-    return dtype;
-  const bool promotes = name == "torch.int64" || name == "torch.int32" || name == "torch.bool";
-  if (promotes && number == &PyFloat_Type) return bridge::Call(bridge::Import("torch", "get_default_dtype").get());
-  // Low-precision kernels take a number and a 0-d tensor alike, at full precision.
-  const bool low = name == "torch.float16" || name == "torch.bfloat16";
-  const bool has_dimensions = PyObject_IsTrue(bridge::GetAttr(tensor, "shape").get()) > 0;
-  return low && has_dimensions ? bridge::Import("torch", "float64") : Ref();
+// An inference tensor on the memory of `tensor`.
+PyObject* ToInferenceTensor(PyObject* /*self*/, PyObject* tensor) {
+  const bridge::ScopedGuard inference(bridge::TorchAttr("_C._InferenceMode"), {Py_True});
+  const Ref empty = bridge::CallMethod(tensor, "new_empty", {bridge::NewInt(0).get()});
+  return bridge::CallMethod(empty.get(), "set_", {tensor}).release();
 }
 
-// Passes a varying number to elementwise arithmetic as a tensor, so that it is an input of the graph.
-Done LiftVaryingOperand(Tracer& t, std::string_view name, Args& args) {
-  static const auto* const arithmetic = new absl::flat_hash_set<std::string_view>{
-      "add",     "add_",     "__add__",     "__radd__",     "__iadd__", "sub",      "sub_",  "__sub__", "__isub__",
-      "rsub",    "mul",      "mul_",        "__mul__",      "__rmul__", "__imul__", "div",   "div_",    "true_divide",
-      "__div__", "__idiv__", "__truediv__", "__itruediv__", "lt",       "le",       "gt",    "ge",      "eq",
-      "ne",      "__lt__",   "__le__",      "__gt__",       "__ge__",   "__eq__",   "__ne__"};
-  if (!args.Are(2) || !IsVarying(t, args[1]) || !arithmetic->contains(name)) return kDone;
-  Object* tensor = AsObject(CD_TRY(Force(t, args[0])), Kind::kTensor);
-  const Ref dtype = tensor != nullptr ? EquivalentDtype(CD_TRY(StandIn(t, *tensor)), TypeOf(t, args[1])) : Ref();
-  if (!dtype) return kDone;
-  constexpr PyCFunction kMake = [](PyObject*, PyObject* pair) -> PyObject* {
-    static PyObject* const full = bridge::Import("torch", "full").release();
-    static PyObject* const names = bridge::NewTuple({CD_NAME("dtype")}).release();
-    const Ref shape = bridge::NewTuple({});
-    const std::array arguments = {shape.get(), ItemsOf(pair)[0], ItemsOf(pair)[1]};
-    return PyObject_Vectorcall(full, arguments.data(), 2, names);
-  };
-  static PyMethodDef definition = {"number_to_tensor", kMake, METH_VARARGS, nullptr};
-  static PyObject* const make = PyCFunction_New(&definition, nullptr);
-  if (Ref lifted = Computed(t, make, {args[1], dtype}, "torch.tensor({})")) args.positional[1] = std::move(lifted);
-  return kDone;
+// Takes a factory's `requires_grad=True` out of its arguments, and says whether it was there.
+Maybe<bool> TakeRequiresGrad(Tracer& t, Args& args) {
+  const auto found =
+      std::ranges::find(args.keywords, CD_NAME("requires_grad"), [](const auto& one) { return one.name.get(); });
+  if (found == args.keywords.end() || CD_TRY(Force(t, found->value)).get() != Py_True) return false;
+  found->value = Bool(false);
+  return true;
 }
 
 // Whether this is a binary operator of Tensor whose other operand PyTorch will not know.
@@ -132,22 +93,85 @@ Maybe<bool> DeclinesOperand(Tracer& t, std::string_view name, const Args& args) 
 
 Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   const std::string_view name = NameOf(function);
+  if (Ref result = CD_TRY(CallOverride(t, function, name, args))) return result;
   if (CD_TRY(DeclinesOperand(t, name, args))) return Own(Py_NotImplemented);
-  CD_TRY(LiftVaryingOperand(t, name, args));
+  if (CD_TRY(TakeRequiresGrad(t, args))) {
+    Ref made = CD_TRY(CallTorch(t, function, std::move(args)));
+    Object* leaf = CD_TRY(AsTensor(t, made));
+    if (leaf == nullptr) return BadCall(t);
+    CD_TRY(SetRequiresGrad(t, *leaf, true));
+    return made;
+  }
+  if (const Ref fill = TakeVaryingFill(t, name, args)) {
+    return CallTensorMethod(t, "fill_", {CD_TRY(CallTorch(t, function, std::move(args))), fill});
+  }
+  CD_TRY(LiftVaryingOperands(t, function, name, args));
   CD_TRY(ConvertArguments(t, args, ToTorch));
   CD_TRY(ConvertKeywords(t, args, ToTorch));
   const Ref keywords = args.keywords.empty() ? Ref() : CD_TRY(KeywordDict(args));
   const Frame& frame = *t.frames.back();
   t.recorder.SetLocation(frame.code->file, frame.code->code.instructions[frame.index].position.line);
   CallResult result = t.recorder.Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get());
+  if (result.irreversible && !t.fullgraph) {
+    return t.Break(Reason::kTensorOperation,
+                   "it is a custom op that writes to a tensor, which a failure could not undo");
+  }
   if (result.kind == CallResult::Kind::kReturned) return FromTorch(t, result.value);
   return t.Break(result.kind == CallResult::Kind::kRaises ? Reason::kRaises : Reason::kTensorOperation,
                  std::move(result.reason));
 }
 
-Ref ReadTensorField(Tracer& t, Object& tensor, PyObject* descriptor) {
-  if (IsRecordable(descriptor)) return CallTorch(t, descriptor, {tensor.self()});
-  return t.Break(Reason::kUnknownAttribute, "Tensor." + bridge::Str(PyDescr_NAME(descriptor)));
+Ref CallTensorMethod(Tracer& t, const char* name, Args args) {
+  return CallTorch(t, bridge::TorchAttr(absl::StrCat("_C.TensorBase.", name)), std::move(args));
+}
+
+Maybe<Object*> AsTensor(Tracer& t, Value value) {
+  if (PyType_IsSubtype(TypeOf(t, value), bridge::TensorType()) == 0) return static_cast<Object*>(nullptr);
+  const Ref forced = CD_TRY(Force(t, value));
+  if (Object* tensor = AsObject(forced, Kind::kTensor)) return tensor;
+  return t.Break(Reason::kUnsupportedTensor, absl::StrCat(Describe(t, forced), " is a ", TypeOf(t, forced)->tp_name));
+}
+
+PyObject* StandIn(Tracer& t, Object& tensor) {
+  if (tensor.payload) return tensor.payload.get();
+  absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor.real.get());
+  absl::StatusOr<Ref> stand_in = facts.ok() ? t.recorder.AddInput(tensor.real.get()) : facts.status();
+  if (!stand_in.ok()) {
+    return t.Break(Reason::kUnsupportedTensor,
+                   absl::StrCat(Describe(t, tensor.self()), ": ", stand_in.status().message()));
+  }
+  t.guards.ExpectTensor(tensor.source, *std::move(facts));
+  t.inputs.push_back(Own(tensor.self()));
+  tensor.payload = *std::move(stand_in);
+  t.heap.Alias(tensor.payload.get(), tensor);
+  return tensor.payload.get();
+}
+
+Ref TensorFor(Tracer& t, Value stand_in, PyTypeObject* type) {
+  if (Object* known = t.heap.Find(stand_in)) return Own(known->self());
+  const auto make = [&] {
+    Ref made = t.heap.New(Kind::kTensor, type != nullptr ? type : bridge::TensorType());
+    AsObject(made)->payload = Own(stand_in);
+    return made;
+  };
+  Ref tensor = make();
+  t.heap.Remember(stand_in, tensor);
+  // The graph knows only its caller's inference mode, and otherwise gives an ordinary tensor.
+  if (t.recorder.IsInference(stand_in) && !bridge::Modes::Current().inference()) {
+    AsObject(tensor)->maker = Own(bridge::CFunction<ToInferenceTensor, METH_O>());
+    AsObject(tensor)->parts = {make()};
+  }
+  return tensor;
+}
+
+void Rebind(Tracer& t, Object& tensor, Ref stand_in) {
+  tensor.payload = std::move(stand_in);
+  t.heap.Alias(tensor.payload.get(), tensor);
+}
+
+Failure Refuse(Tracer& t, const absl::Status& status) {
+  return t.Break(absl::IsInvalidArgument(status) ? Reason::kRaises : Reason::kTensorOperation,
+                 std::string(status.message()));
 }
 
 }  // namespace dynamo::tracer

@@ -9,6 +9,7 @@
 #include "bridge/torch/torch.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/numbers.h"
 #include "tracer/number_history.h"
 #include "tracer/recording/recorder.h"
 
@@ -45,6 +46,15 @@ bool IsConstantObject(PyObject* real) {
          (Py_TYPE(real)->tp_call != nullptr && IsRecordable(real));
 }
 
+Ref MapSlice(Tracer& t, PyObject* object, Ref (*convert)(Tracer&, Value)) {
+  const auto* slice = reinterpret_cast<PySliceObject*>(object);
+  const Ref start = CD_TRY(convert(t, slice->start));
+  const Ref stop = CD_TRY(convert(t, slice->stop));
+  const Ref step = CD_TRY(convert(t, slice->step));
+  const bool same = start.get() == slice->start && stop.get() == slice->stop && step.get() == slice->step;
+  return same ? Own(object) : Ref::Steal(PySlice_New(start.get(), stop.get(), step.get()));
+}
+
 Ref NewBound(Tracer& t, PyTypeObject* type, Ref function, Ref self) {
   Ref bound = t.heap.New(Kind::kBound, type);
   AsObject(bound)->parts = {std::move(function), std::move(self)};
@@ -75,6 +85,9 @@ Ref ResolveBound(Tracer& t, const Object& lazy) {
   if (PyMethod_Check(real)) {
     bound = NewBound(t, &PyMethod_Type, Member(t, lazy, offsetof(PyMethodObject, im_func), ".__func__"),
                      Member(t, lazy, offsetof(PyMethodObject, im_self), ".__self__"));
+  } else if (!PyCFunction_Check(real)) {
+    bound = NewBound(t, Py_TYPE(real), Member(t, lazy, bridge::kWrappedDescriptor.offset, ".__objclass__"),
+                     Member(t, lazy, bridge::kWrappedSelf.offset, ".__self__"));
   } else {
     PyObject* descriptor = DescriptorOf(real);
     if (descriptor == nullptr) return t.Break(Reason::kUnknownFunction, t.guards.NameOf(lazy.source));
@@ -90,6 +103,26 @@ Ref ResolveBound(Tracer& t, const Object& lazy) {
   return bound;
 }
 
+// A raw tuple, slice or view like the real one, of traced values.
+Ref CopyImmutable(Tracer& t, const Object& lazy) {
+  PyObject* real = lazy.real.get();
+  if (PyTuple_Check(real)) {
+    Ref items = CD_TRY(LazyElements(t, real, lazy.source));
+    for (PyObject* item : ItemsOf(items)) AsObject(item)->varying |= lazy.varying;
+    return items;
+  }
+  if (PySlice_Check(real)) {
+    const Ref slice = CD_TRY(Ref::Steal(PySlice_New(Member(t, lazy, offsetof(PySliceObject, start), ".start").get(),
+                                                    Member(t, lazy, offsetof(PySliceObject, stop), ".stop").get(),
+                                                    Member(t, lazy, offsetof(PySliceObject, step), ".step").get())));
+    return MapSlice(t, slice.get(), Force);
+  }
+  const Ref mapping = Member(t, lazy, bridge::kViewedMapping.offset, ".mapping");
+  const char* method = ViewMethod(Py_TYPE(real));
+  if (method == nullptr) return Ref::Steal(PyDictProxy_New(mapping.get()));
+  return bridge::CallMethod(CD_TRY(Unwrap(t, mapping)).get(), method);
+}
+
 Ref Resolve(Tracer& t, Object& lazy) {
   PyObject* real = lazy.real.get();
   const bool guarded = t.guards.source(lazy.source).kind != guards::Source::Kind::kConstant;
@@ -98,28 +131,22 @@ Ref Resolve(Tracer& t, Object& lazy) {
     return IsSingleton(real) ? lazy.real : Constant(t, real);
   }
   if (IsPlainValue(real)) {
+    if (t.last_chance && (IsVarying(t, lazy.self()) || (lazy.varying && PyUnicode_Check(real)))) {
+      return t.Break(Reason::kKeepsChanging, t.guards.NameOf(lazy.source));
+    }
     if (guarded) t.guards.ExpectEquals(lazy.source, real);
     if (guarded && (PyLong_Check(real) || PyFloat_Check(real))) t.history.Record(t.guards.NameOf(lazy.source), real);
     return lazy.real;
   }
-  if (PyTuple_CheckExact(real) || PySlice_Check(real)) {
-    t.guards.ExpectType(lazy.source, Py_TYPE(real));
-    Ref raw = PyTuple_Check(real)
-                  ? CD_TRY(LazyElements(t, real, lazy.source))
-                  : CD_TRY(Ref::Steal(PySlice_New(Member(t, lazy, offsetof(PySliceObject, start), ".start").get(),
-                                                  Member(t, lazy, offsetof(PySliceObject, stop), ".stop").get(),
-                                                  Member(t, lazy, offsetof(PySliceObject, step), ".step").get())));
-    if (raw.get() != real) t.heap.SetOrigin(raw.get(), lazy.self());  // The empty tuple is one object.
-    return raw;
-  }
-  if (PyMethod_Check(real) || PyCFunction_Check(real)) {
+  if (PyMethod_Check(real) || PyCFunction_Check(real) || Py_IS_TYPE(real, Types().method_wrapper)) {
     t.guards.ExpectType(lazy.source, Py_TYPE(real));
     return ResolveBound(t, lazy);
   }
-  if (Py_IS_TYPE(real, &PyDictProxy_Type)) {
-    t.guards.ExpectType(lazy.source, &PyDictProxy_Type);
-    Ref raw = CD_TRY(Ref::Steal(PyDictProxy_New(Member(t, lazy, bridge::kProxiedMapping.offset, ".mapping").get())));
-    t.heap.SetOrigin(raw.get(), lazy.self());
+  if (PyTuple_CheckExact(real) || PySlice_Check(real) || Py_IS_TYPE(real, &PyDictProxy_Type) ||
+      ViewMethod(Py_TYPE(real)) != nullptr) {
+    t.guards.ExpectType(lazy.source, Py_TYPE(real));
+    Ref raw = CD_TRY(CopyImmutable(t, lazy));
+    if (raw.get() != real) t.heap.SetOrigin(raw.get(), lazy.self());  // The empty tuple is one object.
     return raw;
   }
   return Existing(t, real, lazy.source);
@@ -127,7 +154,8 @@ Ref Resolve(Tracer& t, Object& lazy) {
 
 // Takes in an object that C code made from traced values.
 Ref Adopt(Tracer& t, PyObject* raw) {
-  if (PyTuple_Check(raw) || IsPlainValue(raw) || PySlice_Check(raw)) return Own(raw);
+  if (PyTuple_Check(raw) || IsPlainValue(raw)) return Own(raw);
+  if (PySlice_Check(raw)) return MapSlice(t, raw, Force);  // C code must see which bounds are None.
   if (const Heap::Origin* origin = t.heap.OriginOf(raw)) {
     const Object* owner = origin->owner ? AsObject(origin->owner) : nullptr;
     return owner != nullptr && owner->payload.get() == raw ? origin->owner : Own(raw);
@@ -139,7 +167,7 @@ Ref Adopt(Tracer& t, PyObject* raw) {
       return NewBound(t, Py_TYPE(raw), Constant(t, descriptor), Own(PyCFunction_GET_SELF(raw)));
     }
   }
-  if (PyExceptionInstance_Check(raw) && PayloadType(Py_TYPE(raw)) == Py_TYPE(raw)) {
+  if (PyExceptionInstance_Check(raw) && (IsImmutable(Py_TYPE(raw)) || Py_IS_TYPE(raw, Types().exception_group))) {
     Ref exception = t.heap.New(Kind::kInstance, Py_TYPE(raw));
     SetPayload(t, *AsObject(exception), Own(raw));
     return exception;
@@ -151,11 +179,35 @@ Ref Adopt(Tracer& t, PyObject* raw) {
   return Own(raw);
 }
 
+bool GuardIdentity(Tracer& t, SourceId a, SourceId b, bool same) {
+  if (same) {
+    t.guards.ExpectSame(a, b);
+  } else {
+    t.guards.ExpectDistinct(std::array{a}, std::array{b});
+  }
+  return same;
+}
+
 // The Object that carries the identity of a forced value that existed before the trace, or null.
 Object* OutsideIdentity(Tracer& t, Value value) {
   if (Object* object = AsObject(value)) return object->existed() ? object : nullptr;
   const Heap::Origin* origin = t.heap.OriginOf(value);
   return origin != nullptr && origin->owner ? AsObject(origin->owner, Kind::kLazy) : nullptr;
+}
+
+// Equal strings or numbers may or may not be one object, so if one has a source, it is identity that is guarded.
+std::optional<bool> AreSamePlainValue(Tracer& t, Value a, Value b) {
+  const Object* left = AsObject(a, Kind::kLazy);
+  const Object* right = AsObject(b, Kind::kLazy);
+  PyObject* first = left != nullptr ? left->real.get() : static_cast<PyObject*>(a);
+  PyObject* second = right != nullptr ? right->real.get() : static_cast<PyObject*>(b);
+  if ((left == nullptr && right == nullptr) || !IsPlainValue(first) || !IsPlainValue(second) || IsSingleton(first) ||
+      !guards::SameConstant(first, second) || (left != nullptr && left->varying) ||
+      (right != nullptr && right->varying)) {
+    return std::nullopt;
+  }
+  return GuardIdentity(t, left != nullptr ? left->source : t.guards.Constant(first),
+                       right != nullptr ? right->source : t.guards.Constant(second), first == second);
 }
 
 Ref MapItems(Tracer& t, PyObject* tuple, Ref (*convert)(Tracer&, Value)) {
@@ -165,18 +217,11 @@ Ref MapItems(Tracer& t, PyObject* tuple, Ref (*convert)(Tracer&, Value)) {
   return same ? Own(tuple) : bridge::NewTuple(items);
 }
 
-Ref MapSlice(Tracer& t, PyObject* object, Ref (*convert)(Tracer&, Value)) {
-  const auto* slice = reinterpret_cast<PySliceObject*>(object);
-  const Ref start = CD_TRY(convert(t, slice->start));
-  const Ref stop = CD_TRY(convert(t, slice->stop));
-  const Ref step = CD_TRY(convert(t, slice->step));
-  return Ref::Steal(PySlice_New(start.get(), stop.get(), step.get()));
-}
-
 Ref ConcreteContainer(Tracer& t, PyObject* raw) {
   if (PySlice_Check(raw)) return MapSlice(t, raw, Concrete);
   if (PyTuple_Check(raw)) return MapItems(t, raw, Concrete);
-  const bool is_dict = PyDict_Check(raw);
+  if (PyByteArray_Check(raw)) return Own(raw);
+  const bool is_dict = PyDict_CheckExact(raw);
   if (!is_dict && !PyList_Check(raw) && !PyAnySet_Check(raw)) return t.Break(Reason::kOpaqueArgument, Describe(t, raw));
   const Ref source = is_dict ? CD_TRY(Ref::Steal(PyMapping_Items(raw))) : Own(raw);
   const Ref items = CD_TRY(Ref::Steal(PySequence_Tuple(source.get())));
@@ -252,10 +297,9 @@ Ref Force(Tracer& t, Value value) {
 
 Ref ForceDeep(Tracer& t, Value value) {
   Ref forced = CD_TRY(Force(t, value));
-  const bool is_slice = PySlice_Check(forced.get());
-  if (!is_slice && !PyTuple_CheckExact(forced.get())) return forced;
+  if (!PyTuple_CheckExact(forced.get())) return forced;
   const Nesting nesting = CD_TRY(Nesting::Enter(t));
-  return is_slice ? MapSlice(t, forced.get(), ForceDeep) : MapItems(t, forced.get(), ForceDeep);
+  return MapItems(t, forced.get(), ForceDeep);
 }
 
 Ref Concrete(Tracer& t, Value value) {
@@ -268,7 +312,9 @@ Ref Concrete(Tracer& t, Value value) {
   }
   const Nesting nesting = CD_TRY(Nesting::Enter(t));
   if (object == nullptr) return ConcreteContainer(t, forced.get());
-  if (PayloadType(object->type()) == nullptr || PyExceptionClass_Check(object->class_object.get())) {
+  // The copy is of the builtin class, which has none of a mapping's own `__missing__` or `__getitem__`.
+  if (PayloadType(object->type()) == nullptr || PyExceptionClass_Check(object->class_object.get()) ||
+      (PyType_IsSubtype(object->type(), &PyDict_Type) != 0 && object->type() != &PyDict_Type)) {
     return t.Break(Reason::kOpaqueArgument, Describe(t, forced));
   }
   PyObject* payload = CD_TRY(Payload(t, *object));
@@ -308,18 +354,14 @@ Maybe<PyTypeObject*> AsClass(Tracer& t, Value value) {
 Maybe<bool> Is(Tracer& t, Value a, Value b) {
   if (static_cast<PyObject*>(a) == b) return true;
   if (TypeOf(t, a) != TypeOf(t, b)) return false;
+  if (const std::optional<bool> same = AreSamePlainValue(t, a, b)) return *same;
   const Ref left = CD_TRY(Force(t, a));
   const Ref right = CD_TRY(Force(t, b));
   if (left.get() == right.get()) return true;
   const Object* first = OutsideIdentity(t, left);
   const Object* second = OutsideIdentity(t, right);
   if (first == nullptr || second == nullptr || first->kind == Kind::kConstant) return false;
-  if (first->real.get() == second->real.get()) {
-    t.guards.ExpectSame(first->source, second->source);
-    return true;
-  }
-  t.guards.ExpectDistinct(std::array{first->source}, std::array{second->source});
-  return false;
+  return GuardIdentity(t, first->source, second->source, first->real.get() == second->real.get());
 }
 
 std::string Describe(Tracer& t, Value value) {

@@ -26,7 +26,7 @@ Ref Existing(Tracer& t, PyObject* real, guards::SourceId source);
 // string guards its value.
 Ref Force(Tracer& t, Value value);
 
-// Forces the items of tuples and slices as well, as a key needs.
+// Forces the items of tuples as well, as a key needs.
 Ref ForceDeep(Tracer& t, Value value);
 
 // Real data with the same contents, for C code that checks exact types. Breaks for an object that is not plain data.

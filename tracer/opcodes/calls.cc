@@ -48,6 +48,11 @@ Done CallOp(Tracer& t, Frame& frame, const Instruction& in) {
   args.positional = frame.Pop(positional + static_cast<size_t>(has_self));
   const Ref callable = frame.Pop();
   if (!has_self) frame.Pop();
+  // A loop over unlike layers would need a graph for each. Called by CPython, each gets entries of its own.
+  const Object* lazy = t.last_chance && t.frames.size() == 1 ? AsObject(callable, Object::Kind::kLazy) : nullptr;
+  if (lazy != nullptr && t.guards.source(lazy->source).kind == guards::Source::Kind::kLocal) {
+    return t.Break(Reason::kKeepsChanging, t.guards.NameOf(lazy->source));
+  }
   return Push(frame, Call(t, callable, std::move(args)));
 }
 
@@ -61,13 +66,20 @@ Done CallFunctionEx(Tracer& t, Frame& frame, const Instruction& in) {
   return Push(frame, Call(t, frame.Pop(2)[1], std::move(args)));
 }
 
-Done Return(Tracer& /*t*/, Frame& frame, const Instruction& in) {
+// The compiled frame may be that of a real generator, which only CPython can suspend or finish.
+bool IsRealGenerator(const Tracer& t, const Frame& frame) {
+  return t.frames.size() == 1 && (frame.code->object->co_flags & CO_GENERATOR) != 0;
+}
+
+Done Return(Tracer& t, Frame& frame, const Instruction& in) {
+  if (IsRealGenerator(t, frame)) return t.Break(Reason::kHandedBack, "the generator");
   if (in.op == Op::kReturnConst) frame.Push(Own(frame.code->Constant(in.arg)));
   frame.state = Frame::State::kFinished;
   return kDone;
 }
 
-Done Suspend(Tracer& /*t*/, Frame& frame, const Instruction& in) {
+Done Suspend(Tracer& t, Frame& frame, const Instruction& in) {
+  if (IsRealGenerator(t, frame)) return t.Break(Reason::kHandedBack, "the generator");
   if (in.op == Op::kReturnGenerator) frame.Push(None());
   frame.state = Frame::State::kSuspended;
   return kDone;

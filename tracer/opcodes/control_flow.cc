@@ -1,5 +1,6 @@
-// Jumps, loops and `yield from`.
+// Jumps, loops, `yield from` and `await`.
 #include "tracer/model/attributes.h"
+#include "tracer/model/calls.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/operators.h"
@@ -37,6 +38,31 @@ Done EndFor(Tracer& /*t*/, Frame& frame, const Instruction& /*in*/) {
   return kDone;
 }
 
+Ref Awaitable(Tracer& t, Value value) {
+  const Object* generator = AsObject(value, Object::Kind::kGenerator);
+  const int awaitable = CO_COROUTINE | CO_ITERABLE_COROUTINE;
+  if (generator != nullptr && (generator->frame->code->object->co_flags & awaitable) != 0) return Own(value);
+  Ref iterator = CD_TRY(CallSpecial(t, value, CD_NAME("__await__")));
+  return iterator ? iterator : BadCall(t);
+}
+
+Done GetAwaitable(Tracer& t, Frame& frame, const Instruction& /*in*/) { return Push(frame, Awaitable(t, frame.Pop())); }
+
+Done GetAiter(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  Ref iterator = CD_TRY(CallSpecial(t, frame.Pop(), CD_NAME("__aiter__")));
+  return Push(frame, iterator ? std::move(iterator) : BadCall(t));
+}
+
+Done GetAnext(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  const Ref next = CD_TRY(CallSpecial(t, frame.Top(), CD_NAME("__anext__")));
+  return Push(frame, next ? Awaitable(t, next) : BadCall(t));
+}
+
+Done EndAsyncFor(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  const Ref exception = frame.Pop(2)[1];
+  return IsA(t, exception, bridge::AsType(PyExc_StopAsyncIteration)) ? Done(kDone) : Reraise(t, exception);
+}
+
 Done SendOp(Tracer& t, Frame& frame, const Instruction& in) {
   const Ref sent = frame.Pop();
   Resumption next = CD_TRY(Send(t, frame.Top(), sent));
@@ -62,6 +88,10 @@ void AddControlFlowHandlers(HandlerTable& table) {
   table[Op::kGetIter] = table[Op::kGetYieldFromIter] = GetIter;
   table[Op::kForIter] = ForIter;
   table[Op::kEndFor] = EndFor;
+  table[Op::kGetAwaitable] = GetAwaitable;
+  table[Op::kGetAiter] = GetAiter;
+  table[Op::kGetAnext] = GetAnext;
+  table[Op::kEndAsyncFor] = EndAsyncFor;
   table[Op::kSend] = SendOp;
   table[Op::kEndSend] = EndSend;
   table[Op::kCleanupThrow] = CleanupThrow;

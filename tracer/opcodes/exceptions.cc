@@ -3,6 +3,8 @@
 
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
+#include "tracer/model/exception_groups.h"
+#include "tracer/model/iteration.h"
 #include "tracer/model/values.h"
 #include "tracer/opcodes/handlers.h"
 
@@ -45,12 +47,42 @@ Done CheckExcMatch(Tracer& t, Frame& frame, const Instruction& /*in*/) {
   return Push(frame, Bool(CD_TRY(Matches(t, frame.Top(), pattern))));
 }
 
-Done BeforeWith(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+Done CheckEgMatch(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  if (frame.open_handlers == 0) return t.Break(Reason::kHandedBack, "the exception");
+  const std::vector<Ref> operands = frame.Pop(2);
+  SplitGroup parts = CD_TRY(MatchClause(t, operands[0], operands[1]));
+  if (parts.match.get() != Py_None) SetHandled(t, parts.match);
+  frame.Push(std::move(parts.rest));
+  return Push(frame, std::move(parts.match));
+}
+
+Done CallIntrinsic2(Tracer& t, Frame& frame, const Instruction& in) {
+  const std::vector<Ref> operands = frame.Pop(2);
+  switch (static_cast<bytecode::Intrinsic2>(in.arg)) {
+    case bytecode::Intrinsic2::kPrepReraiseStar:
+      if (frame.open_handlers == 0) return t.Break(Reason::kHandedBack, "the exception");
+      return Push(frame, MergeOutcomes(t, operands[0], CD_TRY(Collect(t, operands[1]))));
+    case bytecode::Intrinsic2::kSetFunctionTypeParams:
+      CD_TRY(SetAttr(t, operands[0], CD_NAME("__type_params__"), operands[1]));
+      return Push(frame, operands[0]);
+    default:
+      return t.Break(Reason::kUnsupportedConstruct, "bounds of type parameters");
+  }
+}
+
+Done BeforeWith(Tracer& t, Frame& frame, const Instruction& in) {
+  const bool is_async = in.op == Op::kBeforeAsyncWith;
   const Ref manager = frame.Pop();
   PyTypeObject* type = TypeOf(t, manager);
-  const Ref enter = CD_TRY(Lookup(t, type, CD_NAME("__enter__")));
-  const Ref exit = CD_TRY(Lookup(t, type, CD_NAME("__exit__")));
-  if (!enter || !exit) return BadCall(t);
+  const Ref enter = CD_TRY(Lookup(t, type, is_async ? CD_NAME("__aenter__") : CD_NAME("__enter__")));
+  const Ref exit = CD_TRY(Lookup(t, type, is_async ? CD_NAME("__aexit__") : CD_NAME("__exit__")));
+  if (!enter || !exit) {
+    return Raise(PyExc_TypeError, "'%s' object does not support the %scontext manager protocol%s", type->tp_name,
+                 is_async ? "asynchronous " : "",
+                 !enter     ? ""
+                 : is_async ? " (missed __aexit__ method)"
+                            : " (missed __exit__ method)");
+  }
   frame.Push(CD_TRY(Bind(t, exit, manager, type)));
   return Push(frame, CallMethod(t, enter, manager, {}));
 }
@@ -70,7 +102,9 @@ void AddExceptionHandlers(HandlerTable& table) {
   table[Op::kPushExcInfo] = PushExcInfo;
   table[Op::kPopExcept] = PopExcept;
   table[Op::kCheckExcMatch] = CheckExcMatch;
-  table[Op::kBeforeWith] = BeforeWith;
+  table[Op::kCheckEgMatch] = CheckEgMatch;
+  table[Op::kCallIntrinsic2] = CallIntrinsic2;
+  table[Op::kBeforeWith] = table[Op::kBeforeAsyncWith] = BeforeWith;
   table[Op::kWithExceptStart] = WithExceptStart;
 }
 

@@ -19,8 +19,14 @@ Done ImportName(Tracer& t, Frame& frame, const Instruction& in) {
 }
 
 Done ImportFrom(Tracer& t, Frame& frame, const Instruction& in) {
-  Ref value = CD_TRY(FindAttr(t, frame.Top(), frame.code->Name(in.arg)));
-  return Push(frame, value ? std::move(value) : t.Break(Reason::kRaises, "ImportError"));
+  PyObject* name = frame.code->Name(in.arg);
+  if (Ref value = CD_TRY(FindAttr(t, frame.Top(), name))) return Push(frame, std::move(value));
+  // The real statement words the error. If it succeeds after all, as in a circular import, CPython runs it.
+  const Ref module = CD_TRY(Concrete(t, CD_TRY(GetAttr(t, frame.Top(), CD_NAME("__name__")))));
+  const Ref statement = CD_TRY(Ref::Steal(PyUnicode_FromFormat("from %S import %U", module.get(), name)));
+  CD_TRY(ImportWith(t, CD_TRY(bridge::Import("builtins", "exec")).get(),
+                    {statement.get(), CD_TRY(Ref::Steal(PyDict_New())).get()}));
+  return t.Break(Reason::kUnsupportedConstruct, "circular imports");
 }
 
 }  // namespace

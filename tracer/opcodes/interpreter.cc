@@ -3,6 +3,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "tracer/model/exceptions.h"
+#include "tracer/model/iteration.h"
 #include "tracer/opcodes/handlers.h"
 #include "tracer/recording/recorder.h"
 
@@ -45,7 +46,8 @@ Done Execute(Tracer& t, Frame& frame) {
   const Handler handler = Handlers()[in.op];
   if (handler == nullptr)
     return t.Break(Reason::kUnsupportedConstruct, absl::StrCat("the instruction ", bytecode::OpName(in.op)));
-  return handler(t, frame, in);
+  CD_TRY(handler(t, frame, in));
+  return t.unfinished.empty() ? Done(kDone) : CloseAbandoned(t);
 }
 
 // Sends the pending exception to the frame's handler. Fails, with it still pending, if there is none.

@@ -3,8 +3,10 @@
 
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
+#include "tracer/model/containers.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/iteration.h"
+#include "tracer/model/numbers.h"
 #include "tracer/model/values.h"
 #include "tracer/opcodes/handlers.h"
 
@@ -114,8 +116,15 @@ Done CallIntrinsic1(Tracer& t, Frame& frame, const Instruction& in) {
       return Push(frame, bridge::NewTuple(CD_TRY(Collect(t, frame.Pop()))));
     case bytecode::Intrinsic1::kStopIterationError:
       return Push(frame, ReplaceStopIteration(t, frame.Pop()));
+    case bytecode::Intrinsic1::kTypeVar: {
+      Args args = {frame.Pop()};
+      args.keywords.push_back({Own(CD_NAME("infer_variance")), Bool(true)});
+      return Push(frame, Call(t, Known(t, CD_TRY(bridge::Import("typing", "TypeVar")).get()), std::move(args)));
+    }
+    case bytecode::Intrinsic1::kSubscriptGeneric:
+      return Push(frame, GetItem(t, Known(t, CD_TRY(bridge::Import("typing", "Generic")).get()), frame.Pop()));
     default:
-      return t.Break(Reason::kUnsupportedConstruct, "type parameters and `type` statements");
+      return t.Break(Reason::kUnsupportedConstruct, "variadic type parameters and `type` statements");
   }
 }
 
@@ -138,10 +147,20 @@ Done FormatValue(Tracer& t, Frame& frame, const Instruction& in) {
   return Push(frame, Format(t, value, specification));
 }
 
+PyObject* Concatenate(PyObject* /*self*/, PyObject* pieces) { return PyUnicode_Join(CD_NAME(""), pieces); }
+
+// A string that shows a varying number stays lazy too, so that a progress message is no reason to recompile.
 Done BuildString(Tracer& t, Frame& frame, const Instruction& in) {
-  std::vector<Ref> pieces = frame.Pop(in.arg);
-  for (Ref& piece : pieces) piece = CD_TRY(ToStr(t, piece));
-  return Push(frame, Ref::Steal(PyUnicode_Join(CD_NAME(""), CD_TRY(bridge::NewTuple(pieces)).get())));
+  Args pieces;
+  pieces.positional = frame.Pop(in.arg);
+  bool lazy = false;
+  for (Ref& piece : pieces.positional) {
+    const bool stays = AsObject(piece, Object::Kind::kLazy) != nullptr && TypeOf(t, piece) == &PyUnicode_Type;
+    if (!stays) piece = CD_TRY(Unwrap(t, piece));
+    lazy |= stays;
+  }
+  PyObject* concatenate = CFunction<Concatenate>();
+  return Push(frame, lazy ? Computed(t, concatenate, pieces, "{} + {} + ...") : CallNatively(t, concatenate, pieces));
 }
 
 }  // namespace

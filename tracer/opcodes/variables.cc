@@ -1,4 +1,5 @@
 // The stack, constants, locals, cells, globals and class namespaces.
+#include "bridge/torch/torch.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/fields.h"
@@ -14,15 +15,19 @@ const char* SlotName(const Frame& frame, int slot) { return frame.code->slots[sl
 
 Failure Unbound(const Frame& frame, int slot) {
   if (frame.code->slots[slot].is_free) {
-    return Raise(PyExc_NameError,
-                 "cannot access free variable '%s' where it is not associated with a value in enclosing scope",
-                 SlotName(frame, slot));
+    Raise(PyExc_NameError,
+          "cannot access free variable '%s' where it is not associated with a value in enclosing scope",
+          SlotName(frame, slot));
+    return Annotate("name", CD_TRY(bridge::NewString(SlotName(frame, slot))));
   }
   return Raise(PyExc_UnboundLocalError, "cannot access local variable '%s' where it is not associated with a value",
                SlotName(frame, slot));
 }
 
-Failure Undefined(PyObject* name) { return Raise(PyExc_NameError, "name '%U' is not defined", name); }
+Failure Undefined(PyObject* name) {
+  Raise(PyExc_NameError, "name '%U' is not defined", name);
+  return Annotate("name", name);
+}
 
 Ref ReadGlobal(Tracer& t, Frame& frame, PyObject* name) {
   if (Ref value = CD_TRY(DictFind(t, CD_TRY(Globals(t, frame)), name))) return value;
@@ -81,12 +86,26 @@ Done LoadFastAndClear(Tracer& /*t*/, Frame& frame, const Instruction& in) {
   return kDone;
 }
 
-Done StoreFast(Tracer& /*t*/, Frame& frame, const Instruction& in) {
+// A compiled call keeps the frame's values alive to its end, so CPython drops one whose death could be seen.
+Done RequireQuietDeath(Tracer& t, const Ref& value) {
+  const Object* object = value && t.frames.size() == 1 && !t.fullgraph ? AsObject(value) : nullptr;
+  if (object == nullptr || !object->existed() || t.guards.source(object->source).kind != guards::Source::Kind::kLocal)
+    return kDone;
+  PyObject* real = object->real.get();
+  const bool watched = PyType_SUPPORTS_WEAKREFS(Py_TYPE(real)) != 0 && *PyObject_GET_WEAKREFS_LISTPTR(real) != nullptr;
+  const bool seen = (Py_TYPE(real)->tp_finalize != nullptr && !bridge::IsTensor(real)) || watched;
+  const bool only_here = Py_REFCNT(real) <= 3;  // The frame's state, and the lazy and the forced value.
+  return seen && only_here && !PyType_Check(real) ? t.Break(Reason::kFinalizer, Describe(t, value)) : Done(kDone);
+}
+
+Done StoreFast(Tracer& t, Frame& frame, const Instruction& in) {
+  CD_TRY(RequireQuietDeath(t, frame.slots[in.arg]));
   frame.slots[in.arg] = frame.Pop();
   return kDone;
 }
 
-Done DeleteFast(Tracer& /*t*/, Frame& frame, const Instruction& in) {
+Done DeleteFast(Tracer& t, Frame& frame, const Instruction& in) {
+  CD_TRY(RequireQuietDeath(t, frame.slots[in.arg]));
   return std::exchange(frame.slots[in.arg], {}) ? Done(kDone) : Unbound(frame, in.arg);
 }
 

@@ -100,7 +100,23 @@ bool OpLog::WrittenSince(size_t first_call, PyObject* stand_in) const {
   return false;
 }
 
-void OpLog::MarkUnversioned(PyObject* stand_in) { entries_[ids_.at(stand_in).index].unversioned = true; }
+bool OpLog::CustomOpWroteSince(size_t first_call) const {
+  return std::ranges::any_of(recording_.program.calls().subspan(first_call), [](const graph::aten::Call& call) {
+    return call.effects.external && !call.effects.written.empty();
+  });
+}
+
+// The handler sees a `detach`, which is the same view but shares its version counter.
+absl::Status OpLog::MarkUnversioned(PyObject* stand_in) {
+  const absl::StatusOr<const Operator*> data = AtenOperator("data.default");
+  if (!data.ok()) return data.status();
+  if (recording_.calls.empty() || recording_.calls.back().op->name != "detach") {
+    return absl::UnimplementedError("Tensor.data is not recorded as a view");
+  }
+  recording_.calls.back().op = *data;
+  entries_[ids_.at(stand_in).index].unversioned = true;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
   const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor);
@@ -117,7 +133,7 @@ absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
   if (!stand_in) return PythonFailure();
   const TensorId id = recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides);
   recording_.inputs.push_back({Ref::Borrow(is_constant ? tensor : nullptr), facts->is_inference()});
-  if (absl::Status status = Bind(id, stand_in, /*unversioned=*/false); !status.ok()) return status;
+  if (absl::Status status = Bind(id, stand_in, {.inference = facts->is_inference()}); !status.ok()) return status;
   return stand_in;
 }
 
@@ -148,11 +164,12 @@ absl::StatusOr<TensorId> OpLog::IdOf(PyObject* tensor) {
   return ids_.at(lifted->get());
 }
 
-absl::Status OpLog::Bind(TensorId id, Ref stand_in, bool unversioned) {
+absl::Status OpLog::Bind(TensorId id, Ref stand_in, Entry traits) {
   if (!stand_in) return PythonFailure();
   ids_[stand_in.get()] = id;
   entries_.resize(recording_.program.num_tensors());
-  entries_[id.index] = {std::move(stand_in), unversioned};
+  traits.stand_in = std::move(stand_in);
+  entries_[id.index] = std::move(traits);
   return absl::OkStatus();
 }
 
@@ -165,6 +182,7 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   if (!pending.ok()) return pending.status();
   absl::Status status = Infer(*pending);
   if (status.ok()) status = CheckWrites(pending->call);
+  if (status.ok()) status = CheckNothingToSave(pending->call);
   if (status.ok()) status = CheckViews(recording_.program, pending->call, pending->results);
   if (!status.ok()) return status;
   // Composite ops ask this of their arguments, and only sizes decide it.
@@ -283,16 +301,37 @@ absl::Status OpLog::Reallocate(Pending& pending, TensorId id, const Layout& layo
   }
   Ref stand_in = entries_[id.index].stand_in;
   if (!Restride(stand_in.get(), layout)) return PythonFailure();
-  return Bind(new_id, std::move(stand_in), /*unversioned=*/false);
+  return Bind(new_id, std::move(stand_in), FreshEntry());
 }
 
-absl::Status OpLog::CheckWrites(const graph::aten::Call& call) const {
-  for (const TensorId id : WrittenTensors(call)) {
-    if (entries_[id.index].unversioned) return absl::UnimplementedError("it writes through Tensor.data");
-    const int input = InputBehind(recording_.program, id);
-    if (input >= 0 && recording_.inputs[input].is_inference && !inference_) {
+absl::Status OpLog::CheckWrites(graph::aten::Call& call) const {
+  const TensorIds written = WrittenTensors(call);
+  const auto unversioned = std::ranges::count_if(written, [&](TensorId id) { return entries_[id.index].unversioned; });
+  if (unversioned > 0) {
+    if (unversioned < std::ssize(written)) return absl::UnimplementedError("only some writes go through Tensor.data");
+    call.effects.bumps_versions = false;
+  }
+  for (const TensorId id : written) {
+    if (std::ranges::count(frozen_, recording_.program.tensor(id).storage) > 0) {
+      return absl::UnimplementedError("it writes to a tensor that has just been given a hook");
+    }
+    if (entries_[id.index].inference && !inference_) {
       return absl::InvalidArgumentError("an inference tensor cannot be written outside inference mode");
     }
+  }
+  return absl::OkStatus();
+}
+
+// Autograd refuses to save an inference tensor, but those that a graph makes become such only when they leave it.
+absl::Status OpLog::CheckNothingToSave(const graph::aten::Call& call) const {
+  const TensorIds operands = Operands(call);
+  const auto made_in_inference = [&](TensorId id) {
+    return entries_[id.index].inference && InputBehind(recording_.program, id) < 0;
+  };
+  const auto requires_grad = [&](TensorId id) { return RequiresGrad(entries_[id.index].stand_in); };
+  if (call.grad_enabled && std::ranges::any_of(operands, made_in_inference) &&
+      std::ranges::any_of(operands, requires_grad)) {
+    return absl::UnimplementedError("it is differentiated, and takes a tensor made in inference mode");
   }
   return absl::OkStatus();
 }
@@ -304,12 +343,12 @@ absl::StatusOr<Ref> OpLog::Append(Pending pending) {
     const Result& result = pending.results[i];
     if (result.kind == Result::Kind::kArgument) continue;
     const Entry source = result.kind == Result::Kind::kFresh
-                             ? Entry()
+                             ? FreshEntry()
                              : entries_[std::get<TensorId>(call.arguments[result.argument]).index];
     const bool restrided = result.kind == Result::Kind::kRestrided;
     if (restrided && !Restride(source.stand_in.get(), result.layout)) return PythonFailure();
     Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]));
-    absl::Status status = Bind(call.results[i], std::move(stand_in), source.unversioned);
+    absl::Status status = Bind(call.results[i], std::move(stand_in), source);
     if (!status.ok()) return status;
   }
   ResultPath path;
@@ -343,12 +382,9 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
   for (PyObject* output : outputs) {
     const auto found = ids_.find(output);
     if (found == ids_.end()) return absl::InvalidArgumentError("an output is not a stand-in of this recording");
-    if (entries_[found->second.index].unversioned) {
-      return absl::UnimplementedError("a tensor obtained from Tensor.data outlives the graph");
-    }
     recording_.outputs.push_back(found->second);
   }
-  recording_.needs_gradients = NeedsGradients();
+  recording_.needs_gradients = recording_.needs_gradients || NeedsGradients();
   recording_.output_count = outputs.size();
   recording_.call_count = recording_.calls.size();
 

@@ -12,8 +12,10 @@
 #include "bridge/python/ref.h"
 #include "bridge/torch/modes.h"
 #include "graph/aten/program.h"
+#include "tracer/recording/compound.h"
 #include "tracer/recording/operator.h"
 #include "tracer/recording/recording.h"
+#include "tracer/recording/stand_in.h"
 
 namespace dynamo::tracer {
 
@@ -35,8 +37,26 @@ class OpLog {
   bool Owns(PyObject* stand_in) const { return ids_.contains(stand_in); }
   // Whether a call from position `first_call` on writes the storage of `stand_in`.
   bool WrittenSince(size_t first_call, PyObject* stand_in) const;
-  // Notes that `stand_in` came from `Tensor.data`, so that writes to it and its views would escape version counting.
-  void MarkUnversioned(PyObject* stand_in);
+  bool CustomOpWroteSince(size_t first_call) const;
+  // Notes that `stand_in` has just come from `Tensor.data`, so that writes to it and its views escape version counting.
+  absl::Status MarkUnversioned(PyObject* stand_in);
+
+  // Refuses later writes to the storage of `stand_in`.
+  void Freeze(PyObject* stand_in) { frozen_.push_back(TensorOf(stand_in).storage); }
+  // Whether the ops that follow are in inference mode, which need not be the thread's real state.
+  void SetInference(bool enabled) { inference_ = enabled; }
+  bool inference() const { return inference_; }
+  bool IsInference(PyObject* stand_in) const { return entries_[ids_.at(stand_in).index].inference; }
+
+  const graph::aten::Tensor& TensorOf(PyObject* stand_in) const { return recording_.program.tensor(ids_.at(stand_in)); }
+  // Whether a call from position `first_call` on made the storage of `stand_in`.
+  bool MadeSince(size_t first_call, PyObject* stand_in) const;
+  // See the Recorder's methods of these names.
+  absl::StatusOr<Region> Outline(size_t first_call, absl::Span<PyObject* const> outputs);
+  absl::StatusOr<std::vector<bridge::Ref>> RecordControlFlow(Compound::Kind kind, std::vector<Region> regions,
+                                                             absl::Span<PyObject* const> leading);
+  absl::StatusOr<std::vector<bridge::Ref>> RecordAutograd(PyObject* function, absl::Span<PyObject* const> stand_ins,
+                                                          absl::Span<const Gradient> gradients);
 
   size_t call_count() const { return recording_.calls.size(); }
   absl::StatusOr<Recording> Finish(absl::Span<PyObject* const> outputs);
@@ -47,7 +67,9 @@ class OpLog {
 
   struct Entry {
     bridge::Ref stand_in;
+    // Views inherit these.
     bool unversioned = false;
+    bool inference = false;
   };
   // A call that is not in the program yet.
   struct Pending {
@@ -60,14 +82,20 @@ class OpLog {
   absl::StatusOr<bridge::Ref> AddProgramInput(PyObject* tensor, bool is_constant);
   absl::StatusOr<bridge::Ref> LiftConstant(PyObject* tensor);
   absl::StatusOr<TensorId> IdOf(PyObject* tensor);
-  absl::Status Bind(TensorId id, bridge::Ref stand_in, bool unversioned);
+  absl::Status Bind(TensorId id, bridge::Ref stand_in, Entry traits);
+  Entry FreshEntry() const { return {.inference = inference_}; }
 
   absl::StatusOr<Pending> ReadCall(const Operator& op, PyObject* args, PyObject* kwargs);
   absl::Status Infer(Pending& pending);
   absl::Status InferByProbing(Pending& pending);
   absl::Status Reallocate(Pending& pending, TensorId id, const graph::aten::Layout& layout);
-  absl::Status CheckWrites(const graph::aten::Call& call) const;
+  // Also notes in `call` whether they count as new versions.
+  absl::Status CheckWrites(graph::aten::Call& call) const;
+  absl::Status CheckNothingToSave(const graph::aten::Call& call) const;
   absl::StatusOr<bridge::Ref> Append(Pending pending);
+  absl::StatusOr<std::vector<bridge::Ref>> AppendCompound(Compound compound, absl::Span<const TensorId> operands,
+                                                          absl::Span<const Result> results,
+                                                          absl::Span<const Gradient> gradients);
 
   bool NeedsGradients() const;
 
@@ -76,6 +104,7 @@ class OpLog {
   Recording recording_;
   std::vector<Entry> entries_;  // By TensorId.
   absl::flat_hash_map<PyObject*, TensorId> ids_;
+  std::vector<graph::aten::StorageId> frozen_;
 };
 
 }  // namespace dynamo::tracer

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "bridge/python/ref.h"
 #include "bridge/torch/python_api.h"
+#include "tracer/recording/script_function.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -125,6 +126,8 @@ CallKind KindOfTorchOp(PyObject* op, const char* name_attribute) {
 
 }  // namespace
 
+bool IsOrdinaryOp(std::string_view name) { return KindOfOp(name) == CallKind::kOrdinary; }
+
 CallKind KindOfCall(PyObject* callable) {
   static PyObject* const overload_type = TorchAttr("_ops.OpOverload");
   static PyObject* const packet_type = TorchAttr("_ops.OpOverloadPacket");
@@ -135,7 +138,7 @@ CallKind KindOfCall(PyObject* callable) {
   }
   if (bridge::AsObject(type) == overload_type) return KindOfTorchOp(callable, "_name");
   if (bridge::AsObject(type) == packet_type) return KindOfTorchOp(callable, "_qualified_op_name");
-  return CallKind::kNotRecordable;
+  return IsRecordableScript(callable) ? CallKind::kScript : CallKind::kNotRecordable;
 }
 
 }  // namespace dynamo::tracer

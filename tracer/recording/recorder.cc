@@ -1,5 +1,6 @@
 #include "tracer/recording/recorder.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "tracer/recording/dispatch_scope.h"
 #include "tracer/recording/op_log.h"
 #include "tracer/recording/operator.h"
+#include "tracer/recording/script_function.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -49,12 +51,52 @@ absl::Status CheckCanSkipKernels(const Modes& modes, PyObject* args, PyObject* k
   return absl::OkStatus();
 }
 
+// Whether this is an LSTM that is better recorded step by step, as PyTorch expands it without MKL-DNN, than as one op
+// per layer. The steps become generated kernels, but each takes time to record.
+bool IsShortLstm(const Modes& modes, PyObject* callable, PyObject* args) {
+  constexpr int64_t kMaxSteps = 512;
+  enum : uint8_t {
+    kInput,
+    kState,
+    kWeights,
+    kHasBiases,
+    kLayers,
+    kDropout,
+    kTrain,
+    kBidirectional,
+    kBatchFirst,
+    kCount
+  };
+  static PyObject* const lstm = TorchAttr("lstm");
+  if (callable != lstm || PyTuple_GET_SIZE(args) != kCount || modes.Get(Modes::kMkldnn) == 0) return false;
+  const auto argument = [args](int position) { return PyTuple_GET_ITEM(args, position); };
+  if (modes.grad_enabled() || modes.autocast() || !IsStandIn(argument(kInput)) || !PyBool_Check(argument(kHasBiases))) {
+    return false;
+  }
+  const bridge::Integers sizes = bridge::ToIntegers(bridge::GetAttr(argument(kInput), "shape"));
+  const int64_t passes =
+      bridge::ToInteger(Ref::Borrow(argument(kLayers))) * (argument(kBidirectional) == Py_True ? 2 : 1);
+  const bool drops = argument(kTrain) == Py_True && bridge::IsTrue(Ref::Borrow(argument(kDropout)));
+  return !drops && bridge::GetAttr(argument(kInput), "dtype").get() == TorchAttr("float32") && sizes.size() == 3 &&
+         sizes[argument(kBatchFirst) == Py_True ? 1 : 0] * passes <= kMaxSteps;
+}
+
+Ref CallWithoutMkldnn(PyObject* callable, PyObject* args, PyObject* kwargs) {
+  static PyObject* const set_enabled = TorchAttr("_C._set_mkldnn_enabled");
+  bridge::Call(set_enabled, {Py_False});
+  Ref result = Ref::Steal(PyObject_Call(callable, args, kwargs));
+  const bridge::ExceptionStash stash;
+  bridge::Call(set_enabled, {Py_True});
+  return result;
+}
+
 Ref Invoke(CallKind kind, PyObject* callable, PyObject* args, PyObject* kwargs) {
   if (kind == CallKind::kGetter || kind == CallKind::kDataGetter) {
     PyObject* tensor = PyTuple_GetItem(args, 0);
     if (tensor == nullptr) return {};
     return Ref::Steal(Py_TYPE(callable)->tp_descr_get(callable, tensor, bridge::AsObject(Py_TYPE(tensor))));
   }
+  if (kind == CallKind::kScript) return CallScript(callable, args, kwargs);
   std::optional<bridge::ScopedGuard> below_autograd;
   if (kind == CallKind::kWhole) below_autograd.emplace(TorchAttr("_C._AutoDispatchBelowADInplaceOrView"));
   return Ref::Steal(PyObject_Call(callable, args, kwargs));
@@ -77,13 +119,19 @@ class Recorder::Impl {
     kind_ = KindOfCall(callable);
     absl::Status status = CheckModes(modes);
     if (status.ok()) status = CheckArguments(kind_, args, kwargs);
+    if (status.ok() && AnyTensor(args, [&](PyObject* tensor) { return !log_.Owns(tensor); })) {
+      status = absl::UnimplementedError("a tensor is used outside the nested graph that made it");
+    }
     if (status.ok() && kind_ == CallKind::kWhole) status = CheckCanSkipKernels(modes, args, kwargs);
     if (!status.ok()) return status;
 
     const size_t first_call = log_.call_count();
     log_.SetAutocast(modes.autocast());
-    const QuietScope quiet(modes.inference());
-    Ref result = handler_.Intercept([&] { return Invoke(kind_, callable, args, kwargs); });
+    const QuietScope quiet(log_.inference());
+    Ref result = handler_.Intercept([&] {
+      return IsShortLstm(modes, callable, args) ? CallWithoutMkldnn(callable, args, kwargs)
+                                                : Invoke(kind_, callable, args, kwargs);
+    });
     const std::string exception = result ? "" : bridge::TakeExceptionText();
     // PyTorch's argument parser swallows some exceptions, so a refusal counts even if the call returned.
     if (!refusal_.ok()) return refusal_;
@@ -97,11 +145,43 @@ class Recorder::Impl {
     if (out != nullptr && AnyTensor(out, [&](PyObject* tensor) { return !log_.WrittenSince(first_call, tensor); })) {
       return absl::UnimplementedError("it does not write to `out`");
     }
-    if (kind_ == CallKind::kDataGetter) log_.MarkUnversioned(result.get());
+    if (kind_ == CallKind::kDataGetter) status = log_.MarkUnversioned(result.get());
+    if (!status.ok()) return status;
     return result;
   }
 
+  absl::StatusOr<Region> Outline(size_t first_call, absl::Span<PyObject* const> outputs,
+                                 absl::Span<const graph::aten::Tensor> like) {
+    std::vector<PyObject*> distinct;  // The log keeps them alive.
+    for (PyObject* output : outputs) {
+      const graph::aten::Tensor tensor = log_.TensorOf(output);
+      const graph::aten::Layout& layout = tensor.layout;
+      const bool dense = graph::StorageExtent(layout.sizes, layout.strides) == layout.elements();
+      const graph::Sizes strides = !like.empty() ? like[distinct.size()].layout.strides
+                                   : dense       ? layout.strides
+                                                 : graph::ContiguousStrides(layout.sizes);
+      const auto shares = [&](PyObject* other) { return log_.TensorOf(other).storage == tensor.storage; };
+      if (strides != layout.strides || layout.offset != 0 || !log_.MadeSince(first_call, output) ||
+          std::ranges::any_of(distinct, shares)) {
+        const absl::StatusOr<Ref> copy = Copy(output, strides);
+        if (!copy.ok()) return copy.status();
+        output = copy->get();
+      }
+      distinct.push_back(output);
+    }
+    return log_.Outline(first_call, distinct);
+  }
+
  private:
+  absl::StatusOr<Ref> Copy(PyObject* stand_in, graph::SizeSpan strides) {
+    const Ref shape =
+        bridge::NewTuple({stand_in, bridge::NewIntegerTuple(Constants(log_.TensorOf(stand_in).layout.sizes)).get(),
+                          bridge::NewIntegerTuple(Constants(strides)).get()});
+    const absl::StatusOr<Ref> empty = Call(TorchAttr("Tensor.new_empty_strided"), shape.get(), nullptr);
+    if (!empty.ok()) return empty.status();
+    return Call(TorchAttr("Tensor.copy_"), bridge::NewTuple({empty->get(), stand_in}).get(), nullptr);
+  }
+
   // A graph notes each op's grad mode and holds autocast's casts, but runs under its caller's other modes.
   absl::Status CheckModes(const Modes& modes) const {
     if (!modes.Obstacle().empty()) return absl::UnimplementedError(modes.Obstacle());
@@ -143,11 +223,43 @@ absl::StatusOr<Ref> Recorder::AddInput(PyObject* tensor) { return impl_->AddInpu
 void Recorder::SetLocation(std::string_view file, int line) { impl_->log().SetLocation(file, line); }
 
 CallResult Recorder::Call(PyObject* callable, PyObject* args, PyObject* kwargs) {
+  const size_t first_call = call_count();
   absl::StatusOr<Ref> result = impl_->Call(callable, args, kwargs);
-  if (result.ok()) return {.value = *std::move(result)};
+  if (result.ok()) return {.value = *std::move(result), .irreversible = impl_->log().CustomOpWroteSince(first_call)};
   return {
       .kind = absl::IsInvalidArgument(result.status()) ? CallResult::Kind::kRaises : CallResult::Kind::kUncapturable,
       .reason = std::string(result.status().message())};
+}
+
+void Recorder::SetInference(bool enabled) { impl_->log().SetInference(enabled); }
+
+bool Recorder::inference() const { return impl_->log().inference(); }
+
+bool Recorder::IsInference(PyObject* stand_in) const { return impl_->log().IsInference(stand_in); }
+
+void Recorder::Freeze(PyObject* stand_in) { impl_->log().Freeze(stand_in); }
+
+bool Recorder::MadeSince(size_t first_call, PyObject* stand_in) const {
+  return impl_->log().MadeSince(first_call, stand_in);
+}
+
+const graph::aten::Tensor& Recorder::TensorOf(PyObject* stand_in) const { return impl_->log().TensorOf(stand_in); }
+
+absl::StatusOr<Region> Recorder::Outline(size_t first_call, absl::Span<PyObject* const> outputs,
+                                         absl::Span<const graph::aten::Tensor> like) {
+  return impl_->Outline(first_call, outputs, like);
+}
+
+absl::StatusOr<std::vector<Ref>> Recorder::RecordControlFlow(Compound::Kind kind, std::vector<Region> regions,
+                                                             absl::Span<PyObject* const> leading) {
+  const QuietScope quiet(inference());
+  return impl_->log().RecordControlFlow(kind, std::move(regions), leading);
+}
+
+absl::StatusOr<std::vector<Ref>> Recorder::RecordAutograd(PyObject* function, absl::Span<PyObject* const> operands,
+                                                          absl::Span<const Gradient> gradients) {
+  const QuietScope quiet(inference());
+  return impl_->log().RecordAutograd(function, operands, gradients);
 }
 
 size_t Recorder::call_count() const { return impl_->log().call_count(); }

@@ -6,10 +6,12 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "bridge/python/ref.h"
+#include "tracer/recording/compound.h"    // IWYU pragma: export
 #include "tracer/recording/recordable.h"  // IWYU pragma: export
 #include "tracer/recording/recording.h"
 #include "tracer/recording/stand_in.h"  // IWYU pragma: export
@@ -26,6 +28,8 @@ struct CallResult {
   // For kReturned, what the call returned, with stand-ins for tensors. A stand-in is the very object passed in
   // wherever eager would return its argument.
   bridge::Ref value;
+  // It is a custom op that writes to a tensor. If it or a later op fails, the run cannot give way to eager.
+  bool irreversible = false;
   std::string reason;  // For the other kinds.
 };
 
@@ -53,6 +57,33 @@ class Recorder {
   // hold stand-ins and plain data: numbers, strings, None, Ellipsis, slices, ranges, dtypes, devices, layouts, memory
   // formats, and tuples and lists of these. Anything else is kUncapturable.
   CallResult Call(PyObject* callable, PyObject* args, PyObject* kwargs);
+
+  // Inference mode is the one mode that the caller does not set for real: it says so here. The graph makes ordinary
+  // tensors for the calls in between, and IsInference() tells which of them eager would have made inference tensors.
+  void SetInference(bool enabled);
+  bool inference() const;
+  bool IsInference(PyObject* stand_in) const;
+
+  // Makes any later write to the memory of `stand_in` uncapturable.
+  void Freeze(PyObject* stand_in);
+
+  // Whether a call from position `first_call` on made the memory of `stand_in`.
+  bool MadeSince(size_t first_call, PyObject* stand_in) const;
+  const graph::aten::Tensor& TensorOf(PyObject* stand_in) const;
+
+  // Cuts the calls from position `first_call` on out of the recording. The stand-ins that they made are void after.
+  // An output is copied if it shares memory, or if its strides are not those of its match in `like`, which may be
+  // empty. Fails with FailedPrecondition if the calls write to an older tensor.
+  absl::StatusOr<Region> Outline(size_t first_call, absl::Span<PyObject* const> outputs,
+                                 absl::Span<const graph::aten::Tensor> like);
+
+  // These record a Compound, and return the stand-ins for its results.
+  absl::StatusOr<std::vector<bridge::Ref>> RecordControlFlow(Compound::Kind kind, std::vector<Region> regions,
+                                                             absl::Span<PyObject* const> leading);
+  // On each run, `function` gets the real `operands` and returns a tuple with one tensor per entry of `gradients`. The
+  // graph then always runs under autograd.
+  absl::StatusOr<std::vector<bridge::Ref>> RecordAutograd(PyObject* function, absl::Span<PyObject* const> operands,
+                                                          absl::Span<const Gradient> gradients);
 
   // The number of ATen calls so far.
   size_t call_count() const;

@@ -160,10 +160,11 @@ TEST_F(RecorderTest, RefusesMasksAndItems) {
   EXPECT_EQ(Call("torch.zeros", "y").kind, Kind::kUncapturable);
 }
 
-TEST_F(RecorderTest, RefusesWritesThroughData) {
+TEST_F(RecorderTest, WritesThroughDataCountNoVersion) {
   Call("T.data", "w");
   Call("T.__getitem__", "y, 0");
-  EXPECT_THAT(Call("T.zero_", "y").reason, HasSubstr("Tensor.data"));
+  EXPECT_EQ(Call("T.zero_", "y").kind, Kind::kReturned);
+  EXPECT_FALSE(Finish().program.calls().back().effects.bumps_versions);
 }
 
 TEST_F(RecorderTest, ReportsWhatEagerWouldReject) {

@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ namespace dynamo::tracer {
 // The indices that lead from what an op returns to one of its tensors. Empty if it returns just that tensor.
 using ResultPath = absl::InlinedVector<int, 2>;
 
+struct Compound;
+
 // The Python side of a graph::aten::Call: what it takes to make the call again.
 struct PythonCall {
   const Operator* op = nullptr;
@@ -25,6 +28,7 @@ struct PythonCall {
   std::vector<bridge::Ref> arguments;
   absl::InlinedVector<ResultPath, 1> result_paths;  // One per result of the call.
   int location = -1;                                // A position in Recording::locations, if known.
+  std::shared_ptr<Compound> compound;               // Owns `op` if the call is no ATen op.
 };
 
 struct SourceLocation {
@@ -55,7 +59,7 @@ struct Recording {
   graph::DType default_dtype = graph::DType::kF32;
   bool grad_enabled = false;
 
-  bool needs_gradients = false;  // An output or a written input gains autograd history.
+  bool needs_gradients = false;  // An output or a written input gains history, or a call is for autograd alone.
 };
 
 struct PythonArguments {

@@ -43,7 +43,7 @@ struct Object {
   bool varying = false;      // kLazy: a number that differs from call to call, which arithmetic does not specialise.
   bool compared = false;     // Its identity has been used, so it must stay distinct from its like.
   bool raised = false;       // An exception that has been raised, and so would have a traceback.
-  bool unordered = false;    // An existing set whose payload does not iterate in its order.
+  bool unordered = false;    // An existing set whose payload does not iterate in its order, which is `parts[0]`.
   Tracer* tracer = nullptr;  // Null once the trace has ended.
   int64_t birth = 0;         // The step of the compiled frame that made it.
   Ref class_object;
@@ -55,8 +55,10 @@ struct Object {
   // For a builtin container, number, string or exception, or an instance of a subclass of one: a raw object of that
   // builtin type with the same contents. An existing object gets it on first need, which guards all its contents.
   Ref payload;
-  Ref dict;   // Its `__dict__`, once used.
-  Ref owner;  // For an existing dict: the object or class whose `__dict__` it is.
+  Ref dict;  // Its `__dict__`, once used.
+  // For an existing dict: the object or class whose `__dict__` it is. For an exception group: what it was split from.
+  Ref owner;
+  Ref weak_reference;  // The trace's `weakref.ref` to it.
   std::vector<Field> fields;
   // If set, the object is rebuilt as `maker(*parts)`.
   Ref maker;
@@ -65,9 +67,10 @@ struct Object {
 
   // Held-back changes to an existing container or iterator.
   side_effects::DictWrites writes;  // To a dict with no payload.
-  std::vector<Ref> appended;        // To a list with no payload.
-  Ref snapshot;                     // The payload's contents when it was made, as a tuple.
-  Py_ssize_t consumed = 0;          // From an iterator.
+  // To a list, a deque or a set with no payload. For a dict: varying keys and their values, after the `writes`.
+  std::vector<Ref> appended;
+  Ref snapshot;             // The payload's contents when it was made, as a tuple.
+  Py_ssize_t consumed = 0;  // From an iterator.
 
   Object* previous = nullptr;  // In the heap's list of live objects.
   Object* next = nullptr;

@@ -10,6 +10,7 @@ Failure Tracer::Break(Reason reason, std::string detail, std::optional<int64_t> 
     for (const Frame* frame : frames) {
       const int line = frame->code->code.instructions[frame->index].position.line;
       report->stack.push_back({frame->code->file, line, frame->code->name});
+      report->interrupted.push_back(Own(reinterpret_cast<PyObject*>(frame->code->object)));
     }
     break_step = at.value_or(step);
   }
@@ -17,11 +18,12 @@ Failure Tracer::Break(Reason reason, std::string detail, std::optional<int64_t> 
 }
 
 Failure Tracer::Interrupt() {
-  interruption = bridge::TakeException();
+  if (!stopped()) interruption = bridge::TakeException();
   return Unwind();
 }
 
 Failure Tracer::Unwind() {
+  PyErr_Clear();
   static PyObject* const stop = PyErr_NewException("cdynamo.TraceStopped", PyExc_BaseException, nullptr);
   PyErr_SetNone(stop);
   return {};

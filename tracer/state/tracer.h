@@ -38,6 +38,8 @@ class Tracer {
   Recorder& recorder;
   NumberHistory& history;
   Heap heap;
+  bool last_chance = false;  // The frame will not be compiled again, so break rather than guard what keeps changing.
+  bool fullgraph = false;    // A break is an error, so a model may prefer guards that fail often.
 
   std::vector<Frame*> frames;      // The compiled frame first.
   int64_t step = 0;                // Counts the instructions of the compiled frame, not those of its callees.
@@ -52,7 +54,7 @@ class Tracer {
 
   Ref handled;                    // The exception that the traced code is handling.
   bool handling_outside = false;  // Whether the caller, or an earlier part of the frame, is handling one.
-  std::vector<Ref> generators;    // Those that have started.
+  std::vector<Ref> unfinished;    // The generators that would run code if they died now.
   std::vector<Ref> inputs;        // The tensors that the recorder was given, by its numbers.
   bool address_hashed = false;
 
@@ -63,6 +65,16 @@ class Tracer {
   };
   std::vector<ModeChange> mode_changes;
   int autocast_depth = 0;  // Relative to the start.
+
+  // A call of a real function on traced values, which is made after the held-back writes.
+  struct DeferredCall {
+    Ref function;
+    std::vector<Ref> arguments;
+  };
+  std::vector<DeferredCall> deferred_calls;
+  // Objects that stand for a state which the trace has entered and replay cannot. If one is still here at the end, the
+  // trace breaks where it was made.
+  std::vector<Ref> open_scopes;
 
   // By class and name: the name, kept alive, and the attribute, or null if there is none.
   absl::flat_hash_map<std::pair<PyTypeObject*, PyObject*>, std::pair<Ref, Ref>> class_attributes;

@@ -19,10 +19,12 @@
 #include <variant>
 #include <vector>
 
+#include "bridge/python/c_function.h"
 #include "bridge/python/ref.h"
 
 namespace dynamo::tracer {
 
+using bridge::CFunction;
 using bridge::Ref;
 
 // A borrowed traced value.

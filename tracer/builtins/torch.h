@@ -1,0 +1,28 @@
+// What the files that model PyTorch's functions share.
+#pragma once
+
+#include <Python.h>
+
+#include <vector>
+
+#include "tracer/builtins/registry.h"
+
+namespace dynamo::tracer {
+
+// For the model of a Python function: traces the function's own body after all.
+Ref TraceBody(Tracer& t, PyObject* callee, Args args);
+// The arguments of a call of the Python function `function`, by position, with `*args` as one tuple at the end.
+Maybe<std::vector<Ref>> BindParameters(Tracer& t, Value function, Args args);
+
+// Whether autograd is watching the operations that the trace records.
+bool IsRecordingGradients(const Tracer& t);
+// Sets the grad mode, and keeps any exception that the traced program is raising.
+Done SetGradMode(Tracer& t, bool enabled);
+
+// AddTorchModels() calls these.
+void AddModeModels(Registry& registry);
+void AddAutogradModels(Registry& registry);
+void AddAutogradFunctionModels(Registry& registry);
+void AddHigherOrderModels(Registry& registry);
+
+}  // namespace dynamo::tracer

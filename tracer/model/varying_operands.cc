@@ -1,0 +1,157 @@
+#include "tracer/model/varying_operands.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "bridge/python/c_function.h"
+#include "bridge/torch/python_api.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/operators.h"
+#include "tracer/model/tensors.h"
+#include "tracer/model/values.h"
+#include "tracer/recording/recorder.h"
+
+namespace dynamo::tracer {
+namespace {
+
+using graph::DType;
+
+bool IsOneOf(std::string_view name, std::string_view names) {
+  const std::vector<std::string_view> choices = absl::StrSplit(names, ' ');
+  return std::ranges::count(choices, name) > 0;
+}
+
+// The argument at a position or with a keyword, or null.
+Ref* Find(Args& args, size_t position, const char* keyword = "") {
+  if (position < args.size()) return &args.positional[position];
+  const auto found = std::ranges::find_if(args.keywords, [keyword](const auto& one) {
+    return PyUnicode_CompareWithASCIIString(one.name.get(), keyword) == 0;
+  });
+  return found != args.keywords.end() ? &found->value : nullptr;
+}
+
+// The dtype of a 0-d tensor that gives the same result as a Python number of type `number` beside `tensor`, or null.
+// Operations that do not promote their operands have one only if that is the tensor's own.
+Ref EquivalentDtype(const graph::aten::Tensor& tensor, const PyTypeObject* number, bool promotes) {
+  const DType dtype = tensor.dtype;
+  if (dtype == DType::kF32 || dtype == DType::kF64 || (dtype == DType::kI64 && number == &PyLong_Type)) {
+    return Own(bridge::DtypeOf(static_cast<int>(dtype)));
+  }
+  if (!promotes) return {};
+  if ((dtype == DType::kI64 || dtype == DType::kI32 || dtype == DType::kBool) && number == &PyFloat_Type) {
+    return bridge::Call(bridge::TorchAttr("get_default_dtype"));
+  }
+  // Low-precision kernels take a number and a 0-d tensor alike, at full precision.
+  const bool low = dtype == DType::kF16 || dtype == DType::kBF16;
+  return low && tensor.layout.rank() > 0 ? Own(bridge::TorchAttr("float64")) : Ref();
+}
+
+PyObject* NumberToTensor(PyObject* /*self*/, PyObject* number_and_dtype) {
+  static PyObject* const full = bridge::TorchAttr("full");
+  static PyObject* const names = bridge::KeywordNames({"dtype"});
+  const std::span parts = ItemsOf(number_and_dtype);
+  return bridge::CallWithKeywords(full, {bridge::NewTuple({}).get(), parts[0], parts[1]}, names).release();
+}
+
+// `number` as a tensor that goes with the tensor `beside`. Null if there is no such tensor.
+Maybe<Ref> Lifted(Tracer& t, Value number, const Ref* beside, bool promotes = false) {
+  const PyTypeObject* type = TypeOf(t, number);
+  Object* tensor = beside != nullptr ? CD_TRY(AsTensor(t, *beside)) : nullptr;
+  if (tensor == nullptr || (type != &PyLong_Type && type != &PyFloat_Type)) return Ref();
+  if (AsObject(number, Object::Kind::kAddress) != nullptr) return Ref();
+  const Ref dtype = EquivalentDtype(t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))), type, promotes);
+  return dtype ? Computed(t, bridge::CFunction<NumberToTensor>(), {number, dtype}, "torch.tensor({})") : Ref();
+}
+
+Done Lift(Tracer& t, Ref* operand, const Ref* beside, bool promotes = false) {
+  if (operand == nullptr || !IsVarying(t, *operand)) return kDone;
+  if (Ref lifted = CD_TRY(Lifted(t, *operand, beside, promotes))) *operand = std::move(lifted);
+  return kDone;
+}
+
+// No overload takes one bound as a number and the other as a tensor.
+Done LiftBounds(Tracer& t, Args& args) {
+  std::vector<std::pair<Ref*, Ref>> bounds;
+  for (Ref* bound : {Find(args, 1, "min"), Find(args, 2, "max")}) {
+    if (bound == nullptr || IsNone(t, *bound)) continue;
+    bounds.emplace_back(bound, CD_TRY(Lifted(t, *bound, Find(args, 0))));
+    if (!bounds.back().second) return kDone;
+  }
+  for (auto& [bound, lifted] : bounds) *bound = std::move(lifted);
+  return kDone;
+}
+
+// A number as the exponent makes plus or minus one half a square root, which treats -0 and -inf in its own way.
+Done LiftExponent(Tracer& t, Args& args) {
+  Ref* exponent = Find(args, 1, "exponent");
+  if (exponent == nullptr || !IsVarying(t, *exponent) || !CD_TRY(Lifted(t, *exponent, Find(args, 0)))) return kDone;
+  // An integer tensor refuses a negative number, but not a negative tensor.
+  if (CD_TRY(CallTensorMethod(t, "is_floating_point", {args[0]})).get() != Py_True) return kDone;
+  const Ref half = CD_TRY(Ref::Steal(PyFloat_FromDouble(0.5)));
+  const Ref is_root = CD_TRY(Compare(t, Py_EQ, CD_TRY(Unary(t, UnaryOperator::kAbsolute, *exponent)), half));
+  return CD_TRY(Truth(t, is_root)) ? Done(kDone) : Lift(t, exponent, Find(args, 0));
+}
+
+// Multiplies the second operand by a keyword such as `alpha`, which no overload takes as a tensor.
+Done FoldFactor(Tracer& t, Args& args, const char* keyword) {
+  Ref* factor = Find(args, args.size(), keyword);
+  if (factor == nullptr || args.size() < 2 || !IsVarying(t, *factor)) return kDone;
+  std::vector<DType> dtypes;
+  for (const Ref& operand : args.positional) {
+    Object* tensor = CD_TRY(AsTensor(t, operand));
+    if (tensor == nullptr) return kDone;
+    dtypes.push_back(t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))).dtype);
+  }
+  if (std::ranges::count(dtypes, dtypes[0]) != std::ssize(dtypes)) return kDone;
+  const Ref lifted = CD_TRY(Lifted(t, *factor, &args.positional[1]));
+  if (!lifted) return kDone;
+  args.positional[1] = CD_TRY(CallTensorMethod(t, "mul", {args[1], lifted}));
+  std::erase_if(args.keywords, [factor](const Args::Keyword& one) { return &one.value == factor; });
+  return kDone;
+}
+
+}  // namespace
+
+Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, Args& args) {
+  const auto is_varying = [&t](const Ref& value) { return IsVarying(t, value); };
+  if (std::ranges::none_of(args.positional, is_varying) &&
+      std::ranges::none_of(args.keywords, is_varying, &Args::Keyword::value)) {
+    return kDone;
+  }
+  constexpr std::string_view kArithmetic =
+      "add add_ __add__ __radd__ __iadd__ sub sub_ __sub__ __isub__ rsub mul mul_ __mul__ __rmul__ __imul__ div div_ "
+      "true_divide __div__ __idiv__ __truediv__ __itruediv__ lt le gt ge eq ne __lt__ __le__ __gt__ __ge__ __eq__ "
+      "__ne__";
+  if (args.Are(2) && IsOneOf(name, kArithmetic)) return Lift(t, Find(args, 1), Find(args, 0), /*promotes=*/true);
+  if (name.starts_with("__") || Find(args, args.size(), "out") != nullptr) return kDone;
+  absl::ConsumeSuffix(&name, "_");
+  if (IsOneOf(name, "add sub")) return FoldFactor(t, args, "alpha");
+  if (IsOneOf(name, "addcmul addcdiv")) return FoldFactor(t, args, "value");
+  if (IsOneOf(name, "clamp clip")) return LiftBounds(t, args);
+  if (IsOneOf(name, "clamp_min clamp_max fill")) return Lift(t, Find(args, 1), Find(args, 0));
+  if (name == "masked_fill") return Lift(t, Find(args, 2, "value"), Find(args, 0));
+  if (name == "lerp") return Lift(t, Find(args, 2, "weight"), Find(args, 0));
+  if (name == "pow") {
+    CD_TRY(LiftExponent(t, args));
+    return args.Are(2) ? Lift(t, Find(args, 0), Find(args, 1)) : Done(kDone);
+  }
+  if (name == "where" && args.Are(3)) {
+    Ref* chosen = Find(args, PyCFunction_Check(function) ? 1 : 0);
+    CD_TRY(Lift(t, Find(args, 2), chosen));
+    return Lift(t, chosen, Find(args, 2));
+  }
+  return kDone;
+}
+
+Ref TakeVaryingFill(Tracer& t, std::string_view name, Args& args) {
+  if (name != "full" && name != "full_like" && name != "new_full") return {};
+  Ref* fill = Find(args, name == "new_full" ? 2 : 1, "fill_value");
+  if (fill == nullptr || !IsVarying(t, *fill) || Find(args, args.size(), "out") != nullptr) return {};
+  const bool is_float = TypeOf(t, *fill) == &PyFloat_Type;
+  return std::exchange(*fill, Ref::Steal(is_float ? PyFloat_FromDouble(0) : PyLong_FromLong(0)));
+}
+
+}  // namespace dynamo::tracer

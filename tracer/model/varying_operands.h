@@ -1,0 +1,19 @@
+// Varying Python numbers (see numbers.h) as operands of tensor operations. Where a 0-d tensor would mean the same, the
+// number is passed as one. It is then an input of the graph, and a new value needs no new compilation.
+#pragma once
+
+#include <Python.h>
+
+#include <string_view>
+
+#include "tracer/state/tracer.h"
+
+namespace dynamo::tracer {
+
+// Rewrites the arguments of a call of the torch function or method `name`.
+Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, Args& args);
+
+// Takes a varying fill value out of the arguments of `full` or the like, and leaves a zero. Null if there is none.
+Ref TakeVaryingFill(Tracer& t, std::string_view name, Args& args);
+
+}  // namespace dynamo::tracer
