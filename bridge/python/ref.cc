@@ -5,6 +5,17 @@
 namespace dynamo::bridge {
 namespace {
 
+// A signal's handler may run inside any call. An interrupt that a caller is about to drop is raised again later.
+void PostponeInterrupt() {
+  if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) == 0) return;
+  Py_AddPendingCall(
+      [](void* /*unused*/) {
+        PyErr_SetNone(PyExc_KeyboardInterrupt);
+        return -1;
+      },
+      nullptr);
+}
+
 std::string Render(PyObject* object, PyObject* (*render)(PyObject*)) {
   if (object == nullptr) return "<null>";
   Ref pending = TakeException();
@@ -12,6 +23,7 @@ std::string Render(PyObject* object, PyObject* (*render)(PyObject*)) {
   Py_ssize_t size = 0;
   const char* utf8 = text ? PyUnicode_AsUTF8AndSize(text.get(), &size) : nullptr;
   std::string result = utf8 != nullptr ? std::string(utf8, size) : "<" + std::string(Py_TYPE(object)->tp_name) + ">";
+  PostponeInterrupt();
   PyErr_SetRaisedException(pending.release());
   return result;
 }
@@ -73,6 +85,7 @@ std::string Repr(PyObject* object) { return Render(object, PyObject_Repr); }
 Ref TakeException() { return Ref::Steal(PyErr_GetRaisedException()); }
 
 std::string TakeExceptionText() {
+  PostponeInterrupt();
   const Ref exception = TakeException();
   if (!exception) return "no exception was set";
   return std::string(Py_TYPE(exception.get())->tp_name) + ": " + Str(exception.get());

@@ -5,9 +5,12 @@
 #include "tracer/model/calls.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/tensors.h"
 #include "tracer/model/torch_function.h"
 #include "tracer/model/values.h"
 #include "tracer/opcodes/interpreter.h"
+#include "tracer/recording/recorder.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -28,6 +31,15 @@ Ref HasTorchFunctionVariadic(Tracer& t, PyObject* /*callee*/, Args& args) {
 Ref CheckCondition(Tracer& t, PyObject* callee, Args& args) {
   const bool holds = args.Are(3) && TypeOf(t, args[1]) == &PyBool_Type && CD_TRY(Force(t, args[1])).get() == Py_True;
   return holds ? None() : t.Break(Reason::kRaises, "the error of a failed `torch._check`");
+}
+
+// Where an existing tensor lies in its storage is not among its facts, so it is a number that the guards read.
+Ref StorageOffset(Tracer& t, PyObject* callee, Args& args) {
+  Object* tensor = args.Are(1) ? CD_TRY(AsTensor(t, args[0])) : nullptr;
+  if (tensor == nullptr) return Unmodelled(t, callee);
+  if (tensor->existed()) return Computed(t, callee, {tensor->self()}, "{}.storage_offset()");
+  PyObject* stand_in = CD_TRY(StandIn(t, *tensor));
+  return t.recorder.MadeSince(0, stand_in) ? bridge::Call(callee, {stand_in}) : Unmodelled(t, callee);
 }
 
 // Its enumerators are constants, so their methods can really be called.
@@ -62,6 +74,7 @@ void AddTorchModels(Registry& registry) {
   add("device Size finfo iinfo _nn._parse_to", Concretely);
 
   registry.Add("torch", "broadcast_shapes", Concretely);
+  registry.Add("torch", "Tensor.storage_offset", StorageOffset);
   registry.Add("torch", "_check_with", CheckCondition);
   AddEnumerationModels(registry, bridge::TorchAttr("_C._SDPBackend"));
   AddModeModels(registry);

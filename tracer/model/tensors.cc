@@ -14,6 +14,8 @@
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/instances.h"
+#include "tracer/model/numbers.h"
+#include "tracer/model/operators.h"
 #include "tracer/model/torch_function.h"
 #include "tracer/model/values.h"
 #include "tracer/model/varying_operands.h"
@@ -33,6 +35,12 @@ Ref MapSequence(Tracer& t, PyObject* sequence, Ref (*convert)(Tracer&, Value)) {
   return PyTuple_CheckExact(sequence) ? tuple : bridge::Call(bridge::AsObject(Py_TYPE(sequence)), {tuple.get()});
 }
 
+bool IsNumpyNumber(const Object& object) {
+  const std::string_view name = object.type()->tp_name;
+  return object.existed() && IsImmutable(object.type()) &&
+         (name.starts_with("numpy.int") || name.starts_with("numpy.uint") || name.starts_with("numpy.float"));
+}
+
 Ref ToTorch(Tracer& t, Value value) {
   Ref forced = CD_TRY(Force(t, value));
   if (Object* tensor = AsObject(forced, Kind::kTensor)) return Own(CD_TRY(StandIn(t, *tensor)));
@@ -40,6 +48,11 @@ Ref ToTorch(Tracer& t, Value value) {
     if (PyType_IsSubtype(object->type(), bridge::TensorType()) != 0 ||
         CD_TRY(Lookup(t, object->type(), CD_NAME("__torch_function__")))) {
       return t.Break(Reason::kUnsupportedTensor, absl::StrCat(Describe(t, forced), " is a ", object->type()->tp_name));
+    }
+    if (IsNumpyNumber(*object)) {
+      PyObject* item = bridge::LookupInType(object->type(), CD_NAME("item"));
+      CD_TRY(Force(t, CD_TRY(Computed(t, item, {forced}, "{}.item()"))));
+      return object->real;
     }
     forced = CD_TRY(Unwrap(t, forced));
   }
@@ -70,6 +83,13 @@ PyObject* ToInferenceTensor(PyObject* /*self*/, PyObject* tensor) {
   const bridge::ScopedGuard inference(bridge::TorchAttr("_C._InferenceMode"), {Py_True});
   const Ref empty = bridge::CallMethod(tensor, "new_empty", {bridge::NewInt(0).get()});
   return bridge::CallMethod(empty.get(), "set_", {tensor}).release();
+}
+
+// Turns an object that is no sequence and has an `__index__` into its number.
+Ref ResolveIndex(Tracer& t, Value index) {
+  PyTypeObject* type = TypeOf(t, index);
+  if (IsImmutable(type) || CD_TRY(Lookup(t, type, CD_NAME("__getitem__")))) return Own(index);
+  return CD_TRY(Lookup(t, type, CD_NAME("__index__"))) ? Index(t, index) : Own(index);
 }
 
 // Takes a factory's `requires_grad=True` out of its arguments, and says whether it was there.
@@ -105,6 +125,8 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   if (const Ref fill = TakeVaryingFill(t, name, args)) {
     return CallTensorMethod(t, "fill_", {CD_TRY(CallTorch(t, function, std::move(args))), fill});
   }
+  if (Ref row = name == "__getitem__" ? CD_TRY(RowAtVaryingIndex(t, function, args)) : Ref()) return row;
+  if (absl::EndsWith(name, "item__") && args.size() >= 2) args.positional[1] = CD_TRY(ResolveIndex(t, args[1]));
   CD_TRY(LiftVaryingOperands(t, function, name, args));
   CD_TRY(ConvertArguments(t, args, ToTorch));
   CD_TRY(ConvertKeywords(t, args, ToTorch));
@@ -112,6 +134,7 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   const Frame& frame = *t.frames.back();
   t.recorder.SetLocation(frame.code->file, frame.code->code.instructions[frame.index].position.line);
   CallResult result = t.recorder.Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get());
+  if (Py_MakePendingCalls() < 0) return t.Interrupt();  // Such as a Ctrl-C that arrived inside the recorder.
   if (result.irreversible && !t.fullgraph) {
     return t.Break(Reason::kTensorOperation,
                    "it is a custom op that writes to a tensor, which a failure could not undo");

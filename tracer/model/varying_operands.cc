@@ -146,9 +146,20 @@ Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, A
   return kDone;
 }
 
+Maybe<Ref> RowAtVaryingIndex(Tracer& t, PyObject* get_item, const Args& args) {
+  if (!args.Are(2) || !IsVarying(t, args[1]) || TypeOf(t, args[1]) != &PyLong_Type) return Ref();
+  Object* tensor = CD_TRY(AsTensor(t, args[0]));
+  // The guards run under the caller's grad mode, which may not be that of this line.
+  if (tensor == nullptr || !tensor->existed() || CD_TRY(RequiresGrad(t, *tensor))) return Ref();
+  return Computed(t, get_item, {tensor->self(), args[1]}, "{}[{}]");
+}
+
 Ref TakeVaryingFill(Tracer& t, std::string_view name, Args& args) {
-  if (name != "full" && name != "full_like" && name != "new_full") return {};
-  Ref* fill = Find(args, name == "new_full" ? 2 : 1, "fill_value");
+  // With a dtype, `tensor` rejects some numbers that `fill_` wraps around.
+  const bool is_scalar =
+      (name == "tensor" || name == "as_tensor") && args.size() == 1 && Find(args, 1, "dtype") == nullptr;
+  if (!is_scalar && name != "full" && name != "full_like" && name != "new_full") return {};
+  Ref* fill = Find(args, is_scalar ? 0 : name == "new_full" ? 2 : 1, "fill_value");
   if (fill == nullptr || !IsVarying(t, *fill) || Find(args, args.size(), "out") != nullptr) return {};
   const bool is_float = TypeOf(t, *fill) == &PyFloat_Type;
   return std::exchange(*fill, Ref::Steal(is_float ? PyFloat_FromDouble(0) : PyLong_FromLong(0)));

@@ -13,6 +13,9 @@ namespace dynamo::tracer {
 // Rewrites the arguments of a call of the torch function or method `name`.
 Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, Args& args);
 
+// `tensor[index]` for an existing tensor and a varying index, or null. The guards take the view, which is an input.
+Maybe<Ref> RowAtVaryingIndex(Tracer& t, PyObject* get_item, const Args& args);
+
 // Takes a varying fill value out of the arguments of `full` or the like, and leaves a zero. Null if there is none.
 Ref TakeVaryingFill(Tracer& t, std::string_view name, Args& args);
 
