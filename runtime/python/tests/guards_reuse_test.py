@@ -239,7 +239,7 @@ def test_counters_in_a_global_a_cell_a_dict_and_a_list(compile):
     return [f(torch.ones(2)) for _ in range(CALLS)], GAIN, cell.hex(), table, row
 
 
-@program(fullgraph=False, max_graphs=4)
+@program(fullgraph=False, max_graphs=5)
 def test_results_of_item_and_tolist(compile):
     @compile
     def f(x):

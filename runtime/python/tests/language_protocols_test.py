@@ -273,3 +273,39 @@ def test_ordered_dict_copy_keeps_its_attributes(x):
     y, table = x + 1, collections.OrderedDict(a=1)
     table.note = "kept"
     return y, copy.copy(table)
+
+
+@breaking()
+def test_class_defined_inside_shadows_attributes_of_type(x):
+    y = x + 1
+
+    class Proxy:
+        __name__ = property(lambda self: "name")
+        __class__ = property(lambda self: int)
+        __dict__ = property(lambda self: {})
+
+    print("split")
+    return y, Proxy().__name__, isinstance(Proxy(), int)
+
+
+@breaking()
+def test_class_defined_inside_is_listed_by_its_local_base(x):
+    y = x + 1
+
+    class Base:
+        pass
+
+    before = Base.__subclasses__()
+
+    class Child(Base):
+        pass
+
+    return y, before, Base.__subclasses__() == [Child]
+
+
+@program(fullgraph=False)
+def test_cache_that_evicts_runs_its_function_as_often_as_in_eager(compile):
+    calls = []
+    note = functools.lru_cache(maxsize=1)(lambda n: calls.append(n) or n)
+    f = compile(lambda x: (x + 1) * note(2) * note(3))
+    return f(torch.ones(2)), f(torch.ones(2)), calls

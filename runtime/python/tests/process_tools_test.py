@@ -135,22 +135,22 @@ def test_profiler_sees_the_compiled_function_and_what_runs_at_a_break():
 
 
 def spin_in_python(x):
-    while True:
+    for _ in range(50_000_000):
         x = [x][0]
 
 
 def spin_with_ops(x):
-    while True:
+    for _ in range(300_000):
         x = x + 1
 
 
 def spin_with_breaks(x):
-    while (x + 1).sum() > 0:
-        pass
+    for _ in range(300_000):
+        (x + 1).sum().item()
 
 
 @pytest.mark.parametrize("spin", [spin_in_python, spin_with_ops, spin_with_breaks])
-def test_interrupt_stops_an_endless_loop(spin):
+def test_interrupt_stops_a_long_loop(spin):
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
