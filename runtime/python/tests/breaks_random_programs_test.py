@@ -142,6 +142,8 @@ def check_program(seed, breaks):
         raise
 
 
+# A generator that a program abandons may raise as it is closed, in eager too.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("breaks", [False, True])
 def test_random_programs(breaks):
     for seed in range(150):

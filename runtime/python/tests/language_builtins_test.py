@@ -103,6 +103,7 @@ def test_subscript(statement):
     require_agreement(statement, OPERANDS, ["1", "-9", "'a'", "Name('a')", "Level.LOW", "slice(0, 1)", "[]", "1.0"])
 
 
+@pytest.mark.filterwarnings("ignore:Bitwise inversion:DeprecationWarning")
 @pytest.mark.parametrize(
     "function",
     "abs all any ascii bin bool bytes callable chr complex dict float format frozenset hex int len list max min ord "
@@ -145,8 +146,8 @@ def test_function_of_one_argument(function):
         "r = a.real, a.imag, a.conjugate()",
         "r = a.upper(), a.split(), a.strip()",
         "r = a()",
-        "a.attribute = 1",
-        "del a.attribute",
+        "a.attribute = 1; r = a.attribute; del a.attribute",
+        "del a.absent",
         "r = a.__class__.__name__, hasattr(a, '__dict__')",
         "r = isinstance(a, collections.abc.Sequence), isinstance(a, collections.abc.Mapping | int)",
         "r = sorted(a, key=repr, reverse=True), max(a, key=repr, default=0)",

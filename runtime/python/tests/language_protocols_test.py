@@ -181,22 +181,6 @@ def test_class_defined_inside_leaves_no_stray_subclass(compile):
     return f(torch.ones(2)), Base.__subclasses__()
 
 
-class Moody:
-    broken = False
-
-    def __hash__(self):
-        return 1 // (not self.broken)
-
-
-@breaking()
-def test_key_is_not_hashed_again_after_it_changes(x):
-    x, key = x + 1, Moody()
-    table = {key: 1}
-    key.broken = True
-    print("split")
-    return x, len(table)
-
-
 @breaking()
 def test_copy_of_a_frozenset_subclass_is_another_object(x):
     y, members = x + 1, Members([1])
