@@ -47,6 +47,7 @@ class RegionRunner {
  private:
   Ref RunNative(const Tensors& arguments) const {
     std::vector<PyObject*> inputs;
+    inputs.reserve(operands_.size());
     for (const int position : operands_) inputs.push_back(arguments[position].get());
     Ref outputs = Ref::Steal(PyTuple_New(std::ssize(recording_.outputs)));
     if (!outputs) return {};

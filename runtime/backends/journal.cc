@@ -47,6 +47,7 @@ Ref CopyOf(PyObject* result) {
   if (bridge::IsTensor(result)) return bridge::CallMethod(result, "clone");
   if (!PyTuple_Check(result) && !PyList_Check(result)) return Ref::Borrow(result);
   std::vector<Ref> items;
+  items.reserve(Py_SIZE(result));
   for (Py_ssize_t i = 0; i < Py_SIZE(result); ++i) items.push_back(CopyOf(PySequence_Fast_GET_ITEM(result, i)));
   return bridge::Call(bridge::AsObject(Py_TYPE(result)), {bridge::NewTuple(std::span<const Ref>(items)).get()});
 }

@@ -84,6 +84,7 @@ Maybe<Ref> CallOverride(Tracer& t, PyObject* function, std::string_view name, co
   if (reported == nullptr) return Overridden(t, overriding.front());
 
   std::vector<Ref> types;
+  types.reserve(overriding.size());
   for (const Ref& value : overriding) types.push_back(Constant(t, TypeOf(t, value)));
   Args call = {Constant(t, reported), CD_TRY(bridge::NewTuple(types)), CD_TRY(bridge::NewTuple(args.positional))};
   if (!args.keywords.empty()) call.positional.push_back(CD_TRY(KeywordDict(args)));

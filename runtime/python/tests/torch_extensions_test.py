@@ -43,9 +43,9 @@ def test_custom_ops(compile):
     return compile(f)(torch.ones(3)), list(CALLS)
 
 
-@pytest.mark.parametrize("handled", [False, True])
+@pytest.mark.parametrize("caught", [ValueError, KeyError])
 @pytest.mark.parametrize("writes", [False, True])
-def test_custom_op_that_raises(handled, writes):
+def test_custom_op_that_raises(caught, writes):
     def run(compile):
         log = []
 
@@ -54,7 +54,7 @@ def test_custom_op_that_raises(handled, writes):
             y = checked(x.add_(1) if writes else x, 100.0)
             try:
                 return torch.ops.extensions_test.checked(y, 5.0) * 2
-            except ValueError if handled else KeyError:
+            except caught:
                 log.append("handled")
                 return y + torch.rand(3)
             finally:

@@ -1,5 +1,6 @@
 """Python numbers that keep changing become inputs of the graph, with eager's results."""
 
+import numpy
 import pytest
 import torch
 
@@ -15,6 +16,7 @@ USES = {
     "where": lambda x, s: torch.where(x > 0, x, s) + torch.where(x > 0, s, x) + x.where(x < 0, s),
     "masked_fill": lambda x, s: x.masked_fill(x > 0, s),
     "full": lambda x, s: (torch.full((2,), s), torch.full_like(x, s), x.new_full((2,), s), x.clone().fill_(s)),
+    "tensor": lambda x, s: (torch.tensor(s), x + torch.as_tensor(s)),
     "lerp": lambda x, s: torch.lerp(x, x.sin(), s),
 }
 
@@ -45,5 +47,26 @@ def test_gradients_at_the_bounds_of_a_clamp():
         f = compile(lambda x, s: (x.clamp(-s, s) + x.clamp_min(s) + x.clamp(max=s)).sum())
         x = torch.arange(-3.0, 4.0, requires_grad=True)
         return [torch.autograd.grad(f(x, bound), x) for bound in (1.0, 2.0, 3.0, 0.0, -1.0)]
+
+    check(run)
+
+
+def test_changing_index_gives_a_view():
+    def run(compile):
+        table = torch.randn(12, 2)
+        f = compile(lambda n: (table.add_(1), table[n].mul_(2), table[n].sum()))
+        return [f(n)[1:] for n in range(12)], outcome(f, 12), table, table._version
+
+    check(run)
+
+
+def test_objects_that_stand_for_numbers():
+    class Position:
+        def __index__(self):
+            return 1
+
+    def run(compile):
+        f = compile(lambda x, n, s: (x[:n] * s, x[Position()], (x + 1)[1:].storage_offset()))
+        return [f(torch.randn(4), numpy.int64(n), numpy.float32(n)) for n in (2, 2, 3)]
 
     check(run)
