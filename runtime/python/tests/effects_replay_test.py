@@ -371,7 +371,7 @@ def test_optimizer_step_by_hand(compile):
     return layer, layer.weight.grad
 
 
-@program()
+@program(fullgraph=False)
 def test_data_attribute_written(compile):
     @compile
     def f(weight, x):

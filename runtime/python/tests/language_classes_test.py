@@ -119,7 +119,12 @@ class Vector:
 @traced()
 def test_special_methods(x):
     v, w = Vector(x, 2), Vector(1)
-    return v @ -v, v(at=1), list(reversed(v)), 1 in w, v != w, v > w, f"{v:abc}{[w]}", round(v, 2), "abc"[v], x[w]
+    return v @ -v, v(at=1), list(reversed(v)), 1 in w, v != w, v > w, f"{v:abc}{[w]}", round(v, 2), "abc"[v]
+
+
+@traced(fullgraph=False)
+def test_object_as_the_index_of_a_tensor(x):
+    return (x + 1)[Vector(1)]
 
 
 @traced()

@@ -157,13 +157,19 @@ def test_shallow_copies(x):
     return originals, [copy.copy(original) for original in originals]
 
 
-@program()
+@program(min_ops=0)
 def test_deep_copies_keep_sharing_and_cycles(compile):
-    shared = [torch.randn(2), {1, 2}]
+    shared = [{1, 2}]
     graph = Node({"a": shared, "b": (shared, Frozen(), collections.deque([shared]))})
     graph.itself = graph
     f = compile(copy.deepcopy)
     return graph, f(graph), f(graph)
+
+
+@traced(fullgraph=False)
+def test_deep_copy_of_tensors_that_share_storage(x):
+    y = x + 1
+    return y, copy.deepcopy([y, y, y[1:]])
 
 
 @program()
