@@ -1,5 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/bazel:library.bzl", "library_version")
+load("//tools/bazel:library.bzl", "library_version", "readme_test")
+load("//tools/bazel:python.bzl", "python_cc_test")
 
 library_version("0.1.0")
 
@@ -26,3 +27,17 @@ cc_library(
         "@python//:headers",
     ],
 )
+
+python_cc_test(
+    name = "guard_program_test",
+    srcs = ["guard_program_test.cc"],
+    deps = [
+        ":guards",
+        "//bridge/torch:testing",
+    ],
+)
+
+readme_test(deps = [
+    ":guards",
+    "@python//:embed",
+])

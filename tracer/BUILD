@@ -1,5 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/bazel:library.bzl", "library_version")
+load("//tools/bazel:library.bzl", "library_version", "readme_test")
+load("//tools/bazel:python.bzl", "python_cc_test")
 
 library_version("0.1.0")
 
@@ -53,3 +54,15 @@ cc_library(
         "@python//:headers",
     ],
 )
+
+python_cc_test(
+    name = "break_reason_test",
+    srcs = ["break_reason_test.cc"],
+    deps = [":tracer"],
+)
+
+readme_test(deps = [
+    ":tracer",
+    "//bridge/torch",
+    "@python//:embed",
+])

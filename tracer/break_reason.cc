@@ -38,8 +38,6 @@ constexpr auto kRows = std::to_array<ReasonRow>({
      "Consume it inside the compiled code, or let the graph split here."},
     {Reason::kDisabled, "disabled function", "`{}` is marked as not to be compiled.",
      "Remove the mark, or let the graph split here."},
-    {Reason::kRequested, "graph_break()", "The code asks for a graph break. {}", "Remove the call."},
-    {Reason::kFrameSkipped, "skip_frame()", "The code asks for its frame to run eagerly.", "Remove the call."},
     {Reason::kDebugger, "debugger", "The code starts a debugger, so CPython runs the rest of the frame.",
      "Remove the call."},
     {Reason::kModes, "active mode", "Nothing is compiled while {}.", "Call the compiled code outside that mode."},
@@ -57,6 +55,8 @@ constexpr auto kRows = std::to_array<ReasonRow>({
      "A checkpointed function runs again in the backward pass, but {}.",
      "Make the change outside the function, or let the graph split here."},
 });
+
+static_assert(kRows.size() == static_cast<size_t>(Reason::kCount));
 
 std::string SourceText(const SourceLine& place) {
   std::ifstream file(place.file);

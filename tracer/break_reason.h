@@ -26,8 +26,7 @@ enum class Reason : uint8_t {
   kFinalizer,
   kEscapingValue,
   kDisabled,
-  kRequested,
-  kFrameSkipped,
+
   kDebugger,
   kModes,
   kTooDeep,
@@ -37,6 +36,7 @@ enum class Reason : uint8_t {
   kHandedBack,
   kMutatingBody,
   kMutatingCheckpoint,
+  kCount,
 };
 
 struct ReasonRow {

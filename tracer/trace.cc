@@ -172,8 +172,7 @@ void GuardModes(guards::GuardSet& guards, const bridge::Modes& modes) {
 
 // Whether CPython should take over the whole frame, since a cut would only meet the same obstacle again.
 bool EndsCapture(Reason reason) {
-  return reason == Reason::kTooLong || reason == Reason::kMutatingBody || reason == Reason::kFrameSkipped ||
-         reason == Reason::kModes;
+  return reason == Reason::kTooLong || reason == Reason::kMutatingBody || reason == Reason::kModes;
 }
 
 Capture Uncaptured(Capture capture, BreakReport report, bool fullgraph) {

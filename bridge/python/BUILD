@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:python.bzl", "python_cc_test")
 
 cc_library(
     name = "ref",
@@ -28,4 +29,13 @@ cc_library(
     hdrs = ["frame_hook.h"],
     visibility = ["//visibility:public"],
     deps = ["@python//:headers"],
+)
+
+python_cc_test(
+    name = "frame_hook_test",
+    srcs = ["frame_hook_test.cc"],
+    deps = [
+        ":frame_hook",
+        "//bridge/torch:testing",
+    ],
 )

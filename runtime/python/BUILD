@@ -18,7 +18,7 @@ python_extension(
 
 python_package(
     name = "cdynamo",
-    srcs = glob(["cdynamo/*"]),
+    srcs = glob(["cdynamo/*.py"]),
     extensions = [":_C"],
     visibility = ["//visibility:public"],
 )

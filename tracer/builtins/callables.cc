@@ -62,7 +62,8 @@ Ref NewMethodWrapper(Tracer& t, PyObject* callee, Args& args) {
     InitField(*AsObject(wrapper), bridge::LookupInType(bridge::AsType(callee), name), Own(args[0]));
   }
   const Ref dict = CD_TRY(InstanceDict(t, wrapper));
-  for (PyObject* name : {CD_NAME("__module__"), CD_NAME("__name__"), CD_NAME("__qualname__"), CD_NAME("__doc__")}) {
+  for (PyObject* name : {CD_NAME("__module__"), CD_NAME("__name__"), CD_NAME("__qualname__"), CD_NAME("__doc__"),
+                         CD_NAME("__annotations__")}) {
     const Ref value = TypeOf(t, args[0]) == &PyFunction_Type ? CD_TRY(GetAttr(t, args[0], name)) : Ref();
     if (value) CD_TRY(DictStore(t, dict, name, value));
   }
@@ -151,14 +152,15 @@ Ref CallGetter(Tracer& t, PyObject* callee, Args& args) {
 }
 
 // On a miss the cached function really runs, against objects that do not show the trace's writes. If there are any,
-// CPython makes this one call instead, and the next trace finds the cache warm.
+// or if the result would evict another that the trace has used, CPython makes this one call instead, and the next trace
+// finds the cache warm.
 class MissHandler final : public bridge::FrameHandler {
  public:
-  explicit MissHandler(Tracer& t) : t_(t) {}
+  MissHandler(Tracer& t, bool evicts) : t_(t), evicts_(evicts) {}
 
   PyObject* Evaluate(bridge::PendingFrame frame) override {
     const bridge::FrameHookScope unhooked(nullptr);
-    if (!IsWrapped(frame) || !HasWrites()) return frame.Run();
+    if (!IsWrapped(frame) || !(evicts_ || HasWrites())) return frame.Run();
     const std::string name = bridge::Str(frame.code()->co_qualname);
     frame.Discard();
     return t_.Break(Reason::kColdCache, name);
@@ -181,6 +183,7 @@ class MissHandler final : public bridge::FrameHandler {
   }
 
   Tracer& t_;
+  bool evicts_;
 };
 
 // A cache promises that its function's result depends only on the arguments. With plain ones the real cache is asked,
@@ -193,7 +196,7 @@ Ref CallCached(Tracer& t, PyObject* callee, Args& args) {
   if (capacity.get() != Py_None && PyObject_IsTrue(capacity.get()) == 0) {
     return Call(t, CD_TRY(GetAttr(t, self, CD_NAME("__wrapped__"))), std::move(args));
   }
-  MissHandler handler(t);
+  MissHandler handler(t, guards::SameConstant(CD_TRY(bridge::GetAttr(info.get(), "currsize")).get(), capacity.get()));
   const bridge::FrameHookScope scope(&handler);
   return Polled(t, RealConstant(self), args);
 }

@@ -100,6 +100,12 @@ Done SplitNamespace(Tracer& t, const Args& names, Value placeholders, Args& attr
     if (IsNamed(name, {"__module__", "__qualname__", "__slots__", "__doc__"}) || IsNone(t, value)) {
       stored = CD_TRY(Concrete(t, value));
     } else {
+      // Replay sets it as an attribute, which a descriptor of `type` would intercept.
+      PyObject* of_type = bridge::LookupInType(&PyType_Type, name.get());
+      if (of_type != nullptr && Py_TYPE(of_type)->tp_descr_set != nullptr &&
+          !IsNamed(name, {"__annotations__", "__type_params__"})) {
+        return t.Break(Reason::kUnsupportedConstruct, "a class that defines " + bridge::Str(name.get()));
+      }
       stored = Own(Placeholder(CD_TRY(IsAbstract(t, value))));
       attributes.keywords.push_back({name, CD_TRY(AsAttribute(t, name, value))});
     }

@@ -87,7 +87,9 @@ Ref ThroughMethod(Tracer& t, PyObject* callee, Args& args, PyObject* name) {
   if (args.Are(1, 2) && AsObject(CD_TRY(Force(t, args[0]))) != nullptr) {
     Args rest = args;
     const Ref self = rest.PopFront();
-    if (Ref result = CD_TRY(CallSpecial(t, self, name, std::move(rest)))) return result;
+    Ref result = CD_TRY(CallSpecial(t, self, name, std::move(rest)));
+    if (result && TypeOf(t, result) != Py_TYPE(Py_NotImplemented)) return result;
+    if (result) args.positional[0] = CD_TRY(Unwrap(t, self));  // The other operand's turn.
   }
   return Inspecting(t, callee, args);
 }

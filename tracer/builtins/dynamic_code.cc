@@ -44,8 +44,8 @@ Ref Dir(Tracer& t, PyObject* callee, Args& args) {
 }
 
 // `object.__dir__` and `type.__dir__`.
-Ref OwnNames(Tracer& t, PyObject* /*callee*/, Args& args) {
-  if (!args.Are(1)) return BadCall(t);
+Ref OwnNames(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1) || TypeOf(t, args[0]) == &PyMethod_Type) return Unmodelled(t, callee);
   const Ref self = CD_TRY(Force(t, args[0]));
   PyTypeObject* as_class = CD_TRY(AsClass(t, self));
   std::vector<Ref> dicts = {CD_TRY(InstanceDict(t, self))};

@@ -77,6 +77,11 @@ Ref TypeCall(Tracer& t, PyObject* /*callee*/, Args& args) {
   return Construct(t, type, std::move(args));
 }
 
+// The real list lacks any class that the trace has defined.
+Ref Subclasses(Tracer& t, PyObject* callee, Args& args) {
+  return t.class_written ? Unmodelled(t, callee) : Polled(t, callee, args);
+}
+
 Ref InstanceCheck(Tracer& t, PyObject* /*callee*/, Args& args) {
   PyTypeObject* type = args.Are(2) ? CD_TRY(AsClass(t, args[0])) : nullptr;
   return type != nullptr ? Bool(CD_TRY(IsRealInstance(t, args[1], type))) : BadCall(t);
@@ -200,7 +205,7 @@ void AddObjectModels(Registry& registry) {
   add("id object.__hash__", Address);
   add("object.__str__", ObjectStr);
   add("object.__repr__", ObjectRepr);
-  add("type.__subclasses__", Polled);
+  add("type.__subclasses__", Subclasses);
   add("object.__format__", ObjectFormat);
   add("object.__init_subclass__", InitSubclass);
   add("type.__call__", TypeCall);

@@ -59,12 +59,19 @@ bool IsPureOnConstant(const PyTypeObject* owner, std::string_view name) {
 bool DependsOnSubclass(const PyTypeObject* base, std::string_view name) {
   if (IsOneOf(name, {"__reduce__", "__reduce_ex__", "__sizeof__"})) return true;
   const bool copies_own_class = base == &PyODict_Type || base == Types().deque || base == Types().defaultdict;
-  if (name == "__repr__") return copies_own_class || base == &PySet_Type || base == &PyFrozenSet_Type;
+
   return copies_own_class && IsOneOf(name, {"copy", "__copy__", "__or__", "__ror__", "__add__", "__mul__"});
 }
 
-Ref UnwrapTuple(Tracer& t, Value value) {
-  return ForceDeep(t, IsA(t, value, &PyTuple_Type) ? CD_TRY(Unwrap(t, value)) : Own(value));
+// `text % values`. It asks what its operands are, and a stand-in claims to be everything.
+Ref Interpolate(Tracer& t, PyObject* descriptor, Value text, Value values) {
+  const Ref operand = CD_TRY(ForceDeep(t, IsA(t, values, &PyTuple_Type) ? CD_TRY(Unwrap(t, values)) : Own(values)));
+  const auto is_object = [](PyObject* value) { return AsObject(value) != nullptr; };
+  const bool opaque =
+      PyTuple_Check(operand.get()) ? std::ranges::any_of(ItemsOf(operand), is_object) : is_object(operand.get());
+  if (opaque && PyBytes_Check(text)) return t.Break(Reason::kOpaqueArgument, "objects to format as bytes");
+  Ref result = CallNatively(t, descriptor, {text, operand});
+  return !result && opaque ? BadCall(t) : result;
 }
 
 bool IsOfPythonClass(const Ref& value) { return AsObject(value) != nullptr && !IsImmutable(AsObject(value)->type()); }
@@ -88,6 +95,17 @@ Ref CallOnMatch(Tracer& t, PyObject* descriptor, Args args) {
   return result ? result : t.Break(Reason::kRaises, "IndexError");
 }
 
+// The `repr` of a subclass's payload, under the subclass's name where the builtin shows its own.
+Ref RenamedRepr(Tracer& t, PyObject* descriptor, const Args& args, PyTypeObject* subclass) {
+  Ref text = CD_TRY(CallNatively(t, descriptor, args));
+  const Ref name = CD_TRY(Ref::Steal(PyType_GetName(subclass)));
+  if (PySet_Check(args[0]) && PyObject_Size(args[0]) > 0)
+    return Ref::Steal(PyUnicode_FromFormat("%U(%U)", name.get(), text.get()));
+  const Ref builtin = CD_TRY(Ref::Steal(PyType_GetName(Py_TYPE(args[0]))));
+  if (IsPlainValue(args[0]) || PyUnicode_Tailmatch(text.get(), builtin.get(), 0, PY_SSIZE_T_MAX, -1) <= 0) return text;
+  return Ref::Steal(PyUnicode_Replace(text.get(), builtin.get(), name.get(), 1));
+}
+
 // `Pattern.sub` calls a function back.
 Ref ConcreteOrFunction(Tracer& t, Value value) {
   const PyTypeObject* type = TypeOf(t, value);
@@ -104,7 +122,7 @@ Ref ConcreteItems(Tracer& t, Value iterable) {
 Done PrepareForValue(Tracer& t, std::string_view name, bool is_slot, Args& args) {
   if (name == "format" || name == "format_map") return kDone;
   if (name == "join") return ConvertArguments(t, args, ConcreteItems, 1);
-  if (name == "__mod__" && PyUnicode_Check(args[0])) return ConvertArguments(t, args, UnwrapTuple, 1);
+
   CD_TRY(ConvertKeywords(t, args, Concrete));
   return ConvertArguments(t, args, is_slot ? Unwrap : Concrete, 1);
 }
@@ -171,16 +189,23 @@ Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
       return Unmodelled(t, descriptor);
     }
     args.positional[0] = Own(CD_TRY(Payload(t, *object)));
+    if (name == "__repr__" && base != object->type() && !object->unordered) {
+      return RenamedRepr(t, descriptor, args, object->type());
+    }
     if (object->unordered && name == "__iter__" && !CD_TRY(IsChanged(*object))) return Iterate(t, object->parts[0]);
     if (object->unordered && IsOneOf(name, {"__iter__", "pop", "__repr__"})) {
       return t.Break(Reason::kIdentity, "the order of " + Describe(t, self));
     }
+  }
+  if (name == "__mod__" && args.Are(2) && (owner == &PyUnicode_Type || owner == &PyBytes_Type)) {
+    return Interpolate(t, descriptor, args[0], args[1]);
   }
   const bool is_slot = Py_IS_TYPE(descriptor, &PyWrapperDescr_Type);
   const bool disguises = std::ranges::any_of(std::span(args.positional).subspan(1), IsOfPythonClass);
   CD_TRY(IsPlainValue(args[0]) ? PrepareForValue(t, name, is_slot, args)
                                : PrepareForContainer(t, self, name, is_slot, args));
   Ref result = CallNatively(t, descriptor, args);
+  if (name == "__format__" && result.get() == args[0]) return self;
   // C code saw a payload or a stand-in, and so did its complaint. Repeating a sequence has a message of its own too.
   const bool misworded = disguises || IsOneOf(name, {"__mul__", "__rmul__", "__imul__"});
   return !result && misworded && IsPending(t, PyExc_TypeError) ? BadCall(t) : result;

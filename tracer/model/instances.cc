@@ -32,7 +32,10 @@ Ref NewPayload(Tracer& t, PyTypeObject* base, Args args) {
 PyTypeObject* AllocatingBase(PyTypeObject* type) {
   PyTypeObject* base = type;
   while (!IsImmutable(base) && base->tp_dealloc == Types().python_class_destructor) base = base->tp_base;
-  return base;
+  // A C class with no state of its own, such as `typing.Generic`, is as good as `object`.
+  const bool stateless =
+      base->tp_new == PyBaseObject_Type.tp_new && base->tp_basicsize == PyBaseObject_Type.tp_basicsize;
+  return stateless ? &PyBaseObject_Type : base;
 }
 
 Ref Construct(Tracer& t, PyTypeObject* type, Args args) {

@@ -123,6 +123,9 @@ Ref Binary(Tracer& t, BinaryOperator op, Value a, Value b, bool in_place) {
   if (is_raw(left) && is_raw(right)) {
     left = CD_TRY(Force(t, left));
     right = CD_TRY(Force(t, right));
+    if (op == BinaryOperator::kRemainder && (PyUnicode_Check(left.get()) || PyBytes_Check(left.get()))) {
+      return CD_TRY(CallSpecial(t, left, row.method, {right}));
+    }
     return Native(t,
                   bridge::Call(in_place ? row.in_place_function : row.function, {left.get(), right.get()}).release());
   }

@@ -222,7 +222,8 @@ Ref ConcreteContainer(Tracer& t, PyObject* raw) {
   if (PyTuple_Check(raw)) return MapItems(t, raw, Concrete);
   if (PyByteArray_Check(raw)) return Own(raw);
   const bool is_dict = PyDict_CheckExact(raw);
-  if (!is_dict && !PyList_Check(raw) && !PyAnySet_Check(raw)) return t.Break(Reason::kOpaqueArgument, Describe(t, raw));
+  if (!is_dict && !PyList_Check(raw) && !PyAnySet_Check(raw) && !Py_IS_TYPE(raw, Types().deque))
+    return t.Break(Reason::kOpaqueArgument, Describe(t, raw));
   const Ref source = is_dict ? CD_TRY(Ref::Steal(PyMapping_Items(raw))) : Own(raw);
   const Ref items = CD_TRY(Ref::Steal(PySequence_Tuple(source.get())));
   return bridge::Call(bridge::AsObject(is_dict ? &PyDict_Type : Py_TYPE(raw)),

@@ -45,8 +45,8 @@ OTHERS = ["None", "Plain()", "int", "slice(0, 1)", "[('a', 1), ('b', 2)]", "['b'
 OPERANDS = NUMBERS + TEXTS + SEQUENCES + SETS + MAPPINGS + OTHERS
 NAMESPACE = globals() | {"types": types}
 
-# Valid uses that are graph breaks: the text of a subclass of `set`, and C functions that need a real operand.
-BREAKS = re.compile(r"(%|ascii|format|repr|str|Name|f').* with .*Bag|bytes\(|translate\(|count\(b\) with \w+ range")
+# Valid uses that are graph breaks: C functions that need a real operand.
+BREAKS = re.compile(r"% b with \w+ b'|bytes\(|translate\(|count\(b\) with \w+ range")
 
 
 def disagreement(statement, operands, given, report="type(error)"):

@@ -1,0 +1,113 @@
+#include "guards/guard_program.h"
+
+#include <gmock/gmock.h>
+
+#include <array>
+#include <memory>
+
+#include "bridge/torch/testing.h"
+
+namespace dynamo::guards {
+namespace {
+
+using bridge::Ref;
+using ::testing::HasSubstr;
+
+// Guards `box.inner.scale == 2`, and gathers `box.inner.payload`.
+class GuardProgramTest : public bridge::TorchTest {
+ protected:
+  void SetUp() override {
+    TorchTest::SetUp();
+    Exec(R"(
+class Box: pass
+def make():
+    box = Box()
+    box.inner = Box()
+    box.inner.scale, box.inner.payload = 2, Box()
+    return box
+box = make())");
+    GuardSet guards;
+    const auto attribute = [&](SourceId owner, const char* name) {
+      guards.ExpectType(owner, bridge::AsType(Eval("Box").get()));
+      return guards.Item(guards.InstanceDict(owner), bridge::Intern(name));
+    };
+    const SourceId inner = attribute(guards.Local(0, "box"), "inner");
+    guards.ExpectEquals(attribute(inner, "scale"), Eval("2").get());
+    const SourceId payload = attribute(inner, "payload");
+    program_ = std::make_unique<GuardProgram>(std::move(guards), std::vector{payload});
+    ASSERT_TRUE(Passes());  // The program is sealed from here on.
+  }
+
+  // Also checks that the gathered value is the current one.
+  bool Passes() {
+    const Ref box = Eval("box");
+    const std::array locals = {box.get()};
+    PyObject* gathered = nullptr;
+    if (!program_->Evaluate({.locals = locals.data()}, &gathered)) {
+      reason_ = program_->ExplainFailure({.locals = locals.data()});
+      return false;
+    }
+    EXPECT_EQ(Ref::Steal(gathered).get(), Eval("box.inner.payload").get());
+    return true;
+  }
+
+  std::unique_ptr<GuardProgram> program_;
+  std::string reason_;
+};
+
+TEST_F(GuardProgramTest, SeesAStoreBySpecialisedCode) {
+  Exec("def assign(target, value): target.scale = value\nfor _ in range(500): assign(box.inner, 2)");
+  EXPECT_TRUE(Passes());
+  Exec("assign(box.inner, 3)");
+  EXPECT_FALSE(Passes());
+  EXPECT_EQ(reason_, "expected that box.inner.scale == 2, got 3");
+}
+
+TEST_F(GuardProgramTest, TellsEqualNumbersOfOtherTypesApart) {
+  Exec("box.inner.scale = 2.0");
+  EXPECT_FALSE(Passes());
+}
+
+TEST_F(GuardProgramTest, SeesAChangeOfClassOrOfDict) {
+  Exec("class Other: pass\nbox.inner.__class__ = Other");
+  EXPECT_FALSE(Passes());
+  EXPECT_THAT(reason_, HasSubstr("type(box.inner) is Box"));
+  Exec("box.inner.__class__ = Box");
+  EXPECT_TRUE(Passes());
+  Exec("box.inner.__dict__ = {'payload': None}");
+  EXPECT_FALSE(Passes());
+  EXPECT_EQ(reason_, "box.inner.scale no longer exists");
+}
+
+TEST_F(GuardProgramTest, PassesOnOtherObjectsAndAfterUnreadChanges) {
+  for (int i = 0; i < 5; ++i) {
+    Exec("box.inner.unread = object()");
+    EXPECT_TRUE(Passes());
+    Exec("del box\nbox = make()");  // Most likely at the old addresses.
+    EXPECT_TRUE(Passes());
+  }
+}
+
+TEST_F(GuardProgramTest, KeepsNothingThatItLoadsAlive) {
+  Exec("import weakref\nalive = weakref.ref(box.inner.payload)\ndel box");
+  EXPECT_TRUE(Holds("alive() is None"));
+}
+
+TEST_F(GuardProgramTest, OnlyMarkedObjectsMustBeDistinct) {
+  GuardSet guards;
+  guards.ExpectDistinct(std::array{guards.Local(0, "a")}, std::array{guards.Local(1, "b"), guards.Local(2, "c")});
+  GuardProgram program(std::move(guards), {});
+  EXPECT_TRUE(program.Evaluate({.locals = std::array{Py_None, Py_True, Py_True}.data()}, nullptr));
+  EXPECT_FALSE(program.Evaluate({.locals = std::array{Py_None, Py_True, Py_None}.data()}, nullptr));
+}
+
+TEST_F(GuardProgramTest, ConstantsCompareByWhatAProgramCouldSee) {
+  const auto same = [this](const char* a, const char* b) { return SameConstant(Eval(a).get(), Eval(b).get()); };
+  EXPECT_TRUE(same("(float('nan'), 10**30)", "(float('nan'), 10**30)"));
+  EXPECT_FALSE(same("(0.0,)", "(-0.0,)"));
+  EXPECT_FALSE(same("(1,)", "(True,)"));
+  EXPECT_FALSE(same("range(0)", "range(5, 5)"));
+}
+
+}  // namespace
+}  // namespace dynamo::guards
