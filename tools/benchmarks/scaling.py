@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 
@@ -23,32 +24,51 @@ class Block(torch.nn.Module):
         return x + torch.tanh(self.linear(self.norm(x)))
 
 
+def layers(operations: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Modules with parameters of their own, which all share their kernels."""
+    return torch.nn.Sequential(*(Block(16) for _ in range(operations // OPERATIONS_PER_BLOCK)))
+
+
+def chain(operations: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    """One long expression, in which no two steps are alike."""
+
+    def run(x: torch.Tensor) -> torch.Tensor:
+        for step in range(operations // 2):
+            x = x * 0.5 + step
+        return x
+
+    return run
+
+
+PROGRAMS = {"layers": layers, "chain": chain}
+
+
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 @torch.no_grad()
-def measure(operations: int) -> None:
-    model = torch.nn.Sequential(*(Block(16) for _ in range(operations // OPERATIONS_PER_BLOCK)))
-    x = torch.randn(4, 16)
-    model(x)
+def measure(name: str, operations: int) -> None:
+    program, x = PROGRAMS[name](operations), torch.randn(4, 16)
+    program(x)
     cdynamo.compile(Block(8), fullgraph=True)(torch.randn(2, 8))  # Pays what every process pays once.
     before, start = peak_megabytes(), time.perf_counter()
-    cdynamo.compile(model, fullgraph=True)(x)
-    print(f"{operations:10}{time.perf_counter() - start:10.2f}{peak_megabytes() - before:10.0f}")
+    cdynamo.compile(program, fullgraph=True)(x)
+    print(f"{name:10}{operations:10}{time.perf_counter() - start:10.2f}{peak_megabytes() - before:10.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operations", nargs="*", type=int, default=[2_000, 20_000])
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--child", choices=PROGRAMS, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
-        measure(args.operations[0])
+        measure(args.child, args.operations[0])
         return
-    print(f"{'operations':>10}{'seconds':>10}{'MB':>10}", flush=True)
-    for operations in args.operations:
-        subprocess.run([sys.executable, __file__, "--child", str(operations)], check=True)
+    print(f"{'program':10}{'operations':>10}{'seconds':>10}{'MB':>10}", flush=True)
+    for name in PROGRAMS:
+        for operations in args.operations:
+            subprocess.run([sys.executable, __file__, "--child", name, str(operations)], check=True)
 
 
 if __name__ == "__main__":

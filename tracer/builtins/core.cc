@@ -193,6 +193,7 @@ void AddCoreModels(Registry& registry) {
   add("sum", Sum);
 
   add("breakpoint", Breakpoint);
+  registry.AddUnimported("/pdb.py", "set_trace", Breakpoint);
 
   add("super", Super);
   add("bool", Converting<ToBool>);

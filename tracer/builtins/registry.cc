@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -68,6 +69,10 @@ void Registry::Add(const char* module, std::string_view names, Model model) {
   }
 }
 
+void Registry::AddUnimported(std::string_view file, std::string_view qualified_name, Model model) {
+  unimported_[qualified_name] = {file, model};
+}
+
 void LoadModels() {
   for (const auto add : {AddCoreModels, AddObjectModels, AddContainerModels, AddCallableModels, AddLibraryModels,
                          AddClassStatementModels, AddDynamicCodeModels, AddPicklingModels, AddRandomModels,
@@ -77,9 +82,14 @@ void LoadModels() {
 }
 
 Model FindModel(PyObject* real) {
-  const auto& models = TheRegistry().models_;
-  const auto found = models.find(real);
-  return found == models.end() ? nullptr : found->second;
+  const Registry& registry = TheRegistry();
+  if (const auto found = registry.models_.find(real); found != registry.models_.end()) return found->second;
+  if (!PyCode_Check(real)) return nullptr;
+  const auto& code = *reinterpret_cast<PyCodeObject*>(real);
+  const auto found = registry.unimported_.find(bridge::Str(code.co_qualname));
+  const bool matches =
+      found != registry.unimported_.end() && absl::EndsWith(bridge::Str(code.co_filename), found->second.first);
+  return matches ? found->second.second : nullptr;
 }
 
 Ref Inspecting(Tracer& t, PyObject* callee, Args& args) {

@@ -24,12 +24,15 @@ class Registry {
  public:
   // `names` are separated by spaces. One may be "Class.method". Names that this Python or PyTorch lacks are skipped.
   void Add(const char* module, std::string_view names, Model model);
+  // For a Python function of a module that is too costly to import. `file` is the end of its file's path.
+  void AddUnimported(std::string_view file, std::string_view qualified_name, Model model);
   void Add(PyObject* real, Model model) { models_[Py_NewRef(real)] = model; }
 
  private:
   friend Model FindModel(PyObject* real);
 
   absl::flat_hash_map<PyObject*, Model> models_;
+  absl::flat_hash_map<std::string_view, std::pair<std::string_view, Model>> unimported_;  // By name.
 };
 
 // Models that really call the function (see CallNatively), and differ in what they guard first.

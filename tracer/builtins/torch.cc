@@ -1,7 +1,11 @@
 // PyTorch's functions that are not tensor operations: its questions about the compiler, its checks and its value types.
 #include "tracer/builtins/torch.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "bridge/torch/python_api.h"
+#include "tracer/code.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
@@ -15,7 +19,16 @@
 namespace dynamo::tracer {
 namespace {
 
-Ref True(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return Bool(true); }
+// A library function that asks about the compiler only to avoid an op which PyTorch's cannot record, and ours can. Told
+// no, it takes the path that eager takes.
+bool AvoidsAnotherCompilersGap(const Frame* frame) {
+  return frame->code->name == "_can_use_grouped_mm" &&
+         absl::EndsWith(frame->code->file, "transformers/integrations/moe.py");
+}
+
+Ref IsCompiling(Tracer& t, PyObject* /*callee*/, Args& /*args*/) {
+  return Bool(std::ranges::none_of(t.frames, AvoidsAnotherCompilersGap));
+}
 
 Ref Ignored(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return None(); }
 
@@ -65,12 +78,14 @@ Maybe<std::vector<Ref>> BindParameters(Tracer& t, Value function, Args args) {
 }
 
 void AddTorchModels(Registry& registry) {
-  registry.Add("torch.compiler", "is_compiling is_dynamo_compiling", True);
-  registry.Add("torch._utils", "is_compiling", True);
+  registry.Add("torch.compiler", "is_compiling is_dynamo_compiling", IsCompiling);
+  registry.Add("torch._utils", "is_compiling", IsCompiling);
   const auto add = [&registry](std::string_view names, Model model) { registry.Add("torch._C", names, model); };
   add("_has_torch_function", HasTorchFunction);
   add("_has_torch_function_unary _has_torch_function_variadic", HasTorchFunctionVariadic);
   add("_log_api_usage_once", Ignored);
+  // Once PyTorch's compiler has run, every new nn.Module reports to it, which changes nothing that a program can see.
+  registry.AddUnimported("torch/_dynamo/mutation_guard.py", "GenerationTracker.tag", Ignored);
   add("device Size finfo iinfo _nn._parse_to", Concretely);
 
   registry.Add("torch", "broadcast_shapes", Concretely);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
 #include "tracer/model/attributes.h"
@@ -148,7 +147,7 @@ Ref CallFunction(Tracer& t, Object& function, Args args) {
     return Call(t, CD_TRY(GetAttr(t, function.self(), CD_NAME("_torchdynamo_inline"))), std::move(args));
   }
   std::unique_ptr<Frame> frame = CD_TRY(NewFrame(t, function, std::move(args)));
-  if (frame->code->name == "set_trace" && absl::EndsWith(frame->code->file, "db.py")) return t.Break(Reason::kDebugger);
+
   Ref result = CD_TRY(Run(t, *frame));
   if (frame->state == Frame::State::kFinished) return result;
 

@@ -49,3 +49,14 @@ def test_model_is_one_graph_of_generated_kernels(make):
         assert_same(facts_of(compiled(*args, **kwargs), "output"), want)
     ((kernels, aten_calls, fallback),) = cdynamo._C.graph_summaries()
     assert (kernels > 0, aten_calls, fallback) == (True, (), "")
+
+
+@torch.no_grad()
+def test_mixture_of_experts_makes_the_grouped_matmuls_that_eager_makes():
+    model, args, kwargs = text_model("mixtral", num_key_value_heads=2)
+    got = cdynamo.compile(model.eval(), fullgraph=True)(*args, **kwargs)
+    torch.testing.assert_close(got.last_hidden_state, model(*args, **kwargs).last_hidden_state)
+    ((_, aten_calls, _),) = cdynamo._C.graph_summaries()
+    grouped = [name for name in aten_calls if "grouped_mm" in name]
+    assert len(grouped) == 2 * SIZES["num_hidden_layers"]
+    assert not any("fallback" in name for name in grouped)

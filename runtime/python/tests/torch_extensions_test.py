@@ -198,3 +198,9 @@ def test_what_torch_disabled_runs_eagerly():
     disabled = torch.compiler.disable(lambda t: (t + 1, torch.compiler.is_compiling()))
     f = cdynamo.compile(lambda t: (disabled(t * 2)[1], torch.compiler.is_compiling(), t + 1))
     assert [f(torch.ones(1))[:2] for _ in range(2)] == [(False, True)] * 2
+
+
+def test_modules_can_be_made_inside_after_pytorchs_compiler_has_patched_them():
+    torch.compile(lambda t: t + 1, backend="eager")(torch.ones(1))
+    layers, x = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU()), torch.randn(3)
+    torch.testing.assert_close(cdynamo.compile(lambda t: layers[:1](t), fullgraph=True)(x), x.tanh())
