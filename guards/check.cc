@@ -20,7 +20,7 @@ bool HasKeys(PyObject* dict, PyObject* keys) {
   if (PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(keys)) return false;
   if (PyODict_Check(dict)) {
     const Ref actual = KeysOf(dict);
-    if (!actual) PyErr_Clear();
+    if (!actual) bridge::DropException();
     return actual && SameConstant(actual.get(), keys);
   }
   PyObject* key = nullptr;
@@ -77,7 +77,7 @@ bool SameConstant(PyObject* a, PyObject* b) {
   if (PyRange_Check(a)) return bridge::Repr(a) == bridge::Repr(b);  // `==` only compares the items.
   if (PyType_Check(a)) return false;                                // `==` could run a metaclass's code.
   const int equal = PyObject_RichCompareBool(a, b, Py_EQ);
-  if (equal < 0) PyErr_Clear();
+  if (equal < 0) bridge::DropException();
   return equal > 0;
 }
 

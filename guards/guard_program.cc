@@ -189,7 +189,7 @@ bool GuardProgram::Load(int32_t id, FrameValues frame, PyObject** values, std::v
     if (arguments.emplace_back(values[Index(argument)]) == nullptr) return false;
   }
   values[id] = PyObject_Vectorcall(source.object.get(), arguments.data(), arguments.size(), nullptr);
-  if (values[id] == nullptr) PyErr_Clear();
+  if (values[id] == nullptr) bridge::DropException();
   owned.push_back(Ref::Steal(values[id]));
   return true;
 }

@@ -20,7 +20,7 @@ absl::flat_hash_set<CodeState*>& LiveStates() {
 bool AreEqual(const bridge::Ref& a, const bridge::Ref& b) {
   if (a.get() == b.get() || !a || !b) return a.get() == b.get();
   const int equal = PyObject_RichCompareBool(a.get(), b.get(), Py_EQ);
-  if (equal < 0) PyErr_Clear();
+  if (equal < 0) bridge::DropException();
   return equal > 0;
 }
 
@@ -43,7 +43,7 @@ CodeState* CodeState::Of(PyCodeObject* code) {
   if (void* known = slot.Get(code)) return static_cast<CodeState*>(known);
   std::unique_ptr<CodeState> state(new CodeState(code));
   if (slot.Set(code, state.get())) return state.release();
-  PyErr_Clear();
+  bridge::DropException();
   return nullptr;
 }
 

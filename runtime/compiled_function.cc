@@ -113,7 +113,7 @@ Ref NewCompiledFunction(PyObject* callable, CompileOptions options) {
   Ref self = target ? Ref::Steal(type->tp_alloc(type, 0)) : Ref();
   if (!self) return {};
   const Ref forward = IsTorchModule(callable) ? bridge::GetAttr(callable, "forward") : target;
-  PyErr_Clear();  // A module with no `forward` says so when it is called.
+  bridge::DropException();  // A module with no `forward` says so when it is called.
   PyObject* root = forward ? FunctionOf(forward.get()) : nullptr;
   CompiledFunction& function = AsCompiled(self.get());
   function.call = CallTarget;

@@ -13,7 +13,8 @@ void Log(const char* topic, Level level, absl::FunctionRef<std::string()> messag
   if (bridge::CallMethod(logger.get(), "isEnabledFor", {number.get()}).get() == Py_True) {
     bridge::CallMethod(logger.get(), "log", {number.get(), bridge::NewString(message()).get()});
   }
-  if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(logger.get());
+  if (PyErr_ExceptionMatches(PyExc_Exception) != 0) PyErr_WriteUnraisable(logger.get());
+  bridge::DropException();
 }
 
 }  // namespace dynamo::runtime

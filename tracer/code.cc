@@ -77,7 +77,7 @@ const DecodedCode* Decoded(PyCodeObject* code) {
     decoded->slots = bytecode::SlotsOf(decoded->code.info);
     if (slot.Set(code, decoded.get())) return decoded.release();
   }
-  PyErr_Clear();
+  bridge::DropException();
   return nullptr;
 }
 

@@ -212,7 +212,7 @@ Capture Trace(const TraceRequest& request) {
       if (attempt.Complete().ok()) return capture;
       Tracer& t = attempt.tracer();
       if (!t.stopped()) t.Break(Reason::kUnsupportedConstruct, bridge::TakeExceptionText(), 0);
-      PyErr_Clear();
+      bridge::DropException();
       if (t.interruption) {
         PyErr_SetRaisedException(t.interruption.release());
         return {.outcome = Outcome::kInterrupted};

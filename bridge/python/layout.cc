@@ -145,7 +145,7 @@ void HideFromBases(PyTypeObject* type) {
     if ((base->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0)
       PyDict_DelItem(static_cast<PyObject*>(base->tp_subclasses), key.get());
   }
-  PyErr_Clear();
+  DropException();
 }
 
 }  // namespace dynamo::bridge

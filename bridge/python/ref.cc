@@ -5,7 +5,6 @@
 namespace dynamo::bridge {
 namespace {
 
-// A signal's handler may run inside any call. An interrupt that a caller is about to drop is raised again later.
 void PostponeInterrupt() {
   if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) == 0) return;
   Py_AddPendingCall(
@@ -83,6 +82,11 @@ std::string Str(PyObject* object) { return Render(object, PyObject_Str); }
 std::string Repr(PyObject* object) { return Render(object, PyObject_Repr); }
 
 Ref TakeException() { return Ref::Steal(PyErr_GetRaisedException()); }
+
+void DropException() {
+  PostponeInterrupt();
+  PyErr_Clear();
+}
 
 std::string TakeExceptionText() {
   PostponeInterrupt();

@@ -63,7 +63,10 @@ std::string Repr(PyObject* object);
 
 // Clears the pending exception and returns it, or null if there is none.
 Ref TakeException();
-// Clears the pending exception and returns it as "TypeError: message".
+// Clears the pending exception, if any. A signal's handler may run inside any call, so a KeyboardInterrupt is not lost:
+// it is raised again when Python code next runs.
+void DropException();
+// Does the same, and returns the exception as "TypeError: message".
 std::string TakeExceptionText();
 
 inline PyObject* AsObject(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type); }

@@ -78,13 +78,13 @@ Ref NewIntegerTuple(absl::Span<const int64_t> values) {
 }
 
 bool IsTrue(const Ref& result) {
-  if (!result) PyErr_Clear();
+  if (!result) DropException();
   return result.get() == Py_True;
 }
 
 int64_t ToInteger(const Ref& result) {
   if (!result || !PyLong_Check(result.get())) {
-    PyErr_Clear();
+    DropException();
     return 0;
   }
   return static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(result.get()));
@@ -93,7 +93,7 @@ int64_t ToInteger(const Ref& result) {
 Integers ToIntegers(const Ref& result) {
   Integers values;
   if (!result || !PyTuple_Check(result.get())) {
-    PyErr_Clear();
+    DropException();
     return values;
   }
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(result.get()); ++i) {

@@ -19,7 +19,7 @@ std::string WhyUnusual(PyObject* tensor) {
   if (!IsTrue(GetAttr(tensor, "is_cpu"))) {
     const Ref device = GetAttr(tensor, "device");
     if (device) return absl::StrCat("the tensor is on device ", Str(device.get()));
-    PyErr_Clear();
+    DropException();
   }
   constexpr std::pair<const char*, const char*> kKinds[] = {{"is_sparse", "sparse"},
                                                             {"is_sparse_csr", "sparse"},
@@ -32,7 +32,7 @@ std::string WhyUnusual(PyObject* tensor) {
   if (IsTrue(CallMethod(tensor, "is_conj"))) return "the tensor is a conjugate view";
   if (IsTrue(CallMethod(tensor, "is_neg"))) return "the tensor is a negated view";
   const Ref keys = Call(TorchAttr("_C._dispatch_keys"), {tensor});
-  PyErr_Clear();
+  DropException();
   return absl::StrCat("the tensor has unusual dispatch keys: ", keys ? Str(keys.get()) : "unknown");
 }
 

@@ -148,9 +148,9 @@ void AdoptFastPaths() {
   if (path) torch_library = dlopen(Str(path.get()).c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (torch_library == nullptr) return;
   if (!AdoptLayout()) fast.layout = {};
-  PyErr_Clear();
+  DropException();
   if (!AdoptMemory()) fast.memory = {};
-  PyErr_Clear();
+  DropException();
   if (!AdoptSwitches()) fast.switches = {};
   if (!AdoptThreads()) fast.threads = {};
 }
@@ -201,7 +201,7 @@ absl::Status InitializeTorch() {
   if (!Import("torch"))
     return absl::FailedPreconditionError(absl::StrCat("cannot import torch: ", TakeExceptionText()));
   if (!status) status = Initialize();
-  PyErr_Clear();
+  DropException();
   return *status;
 }
 

@@ -61,7 +61,7 @@ bool Checkpoint::Restore() const {
 
 RunResult Checkpoint::Fail(bool undoable) {
   if (!undoable || PyErr_ExceptionMatches(PyExc_Exception) == 0 || !Restore()) return RunResult::kRaised;
-  PyErr_Clear();
+  bridge::DropException();
   if (journal_) journal_->HandOver();
   return RunResult::kRerunEagerly;
 }

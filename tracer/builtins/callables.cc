@@ -1,6 +1,7 @@
 // C objects that wrap callables: methods, properties, partials, getters and caches.
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "bridge/python/frame_hook.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/model/attributes.h"
@@ -160,18 +161,21 @@ class MissHandler final : public bridge::FrameHandler {
 
   PyObject* Evaluate(bridge::PendingFrame frame) override {
     const bridge::FrameHookScope unhooked(nullptr);
-    if (!IsWrapped(frame) || !(evicts_ || HasWrites())) return frame.Run();
-    const std::string name = bridge::Str(frame.code()->co_qualname);
+    const std::string name = bridge::Str(frame.code()->co_name);
+    const bool is_miss = name != "__hash__" && name != "__eq__";  // The cache calls those on its keys.
+    if (!is_miss || IsSelfContained(frame) || !(evicts_ || HasWrites())) return frame.Run();
     frame.Discard();
     return t_.Break(Reason::kColdCache, name);
   }
 
  private:
-  // Hashing and comparing the arguments may run Python too. `typing` and `inspect` read nothing of the user's.
-  static bool IsWrapped(const bridge::PendingFrame& frame) {
-    const std::string name = bridge::Str(frame.code()->co_name);
+  // Whether the function cannot reach the user's objects: it is part of `typing` or `inspect`, or it is an installed
+  // library's and is given only plain values, as a test of what is installed is.
+  static bool IsSelfContained(const bridge::PendingFrame& frame) {
     const std::string module = bridge::Str(PyFunction_GET_MODULE(frame.function()));
-    return name != "__hash__" && name != "__eq__" && module != "typing" && module != "inspect";
+    if (module == "typing" || module == "inspect") return true;
+    return absl::StrContains(bridge::Str(frame.code()->co_filename), "-packages/") &&
+           PyFunction_GET_CLOSURE(frame.function()) == nullptr && std::ranges::all_of(frame.arguments(), IsPlainKey);
   }
 
   bool HasWrites() const {

@@ -194,6 +194,7 @@ void AddCoreModels(Registry& registry) {
 
   add("breakpoint", Breakpoint);
   registry.AddUnimported("/pdb.py", "set_trace", Breakpoint);
+  registry.AddUnimported("/bdb.py", "Bdb.set_trace", Breakpoint);
 
   add("super", Super);
   add("bool", Converting<ToBool>);

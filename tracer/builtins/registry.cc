@@ -54,7 +54,7 @@ Ref Pinned(Tracer& t, Value value) {
 
 std::string CallPattern(PyObject* callee, size_t argument_count) {
   const std::string name = bridge::Str(bridge::GetAttr(callee, "__name__").get());
-  PyErr_Clear();
+  bridge::DropException();
   return absl::StrCat(name, "(", absl::StrJoin(std::vector<std::string>(argument_count, "{}"), ", "), ")");
 }
 
@@ -65,7 +65,7 @@ void Registry::Add(const char* module, std::string_view names, Model model) {
     Ref found = Locate(module, name);
     if (found && PyFunction_Check(found.get())) found = Own(PyFunction_GetCode(found.get()));
     if (found) Add(found.get(), model);
-    PyErr_Clear();
+    bridge::DropException();
   }
 }
 

@@ -141,9 +141,9 @@ Ref KeywordDict(const Args& args) {
 }
 
 Failure Unmodelled(Tracer& t, PyObject* function) {
-  PyErr_Clear();
+  bridge::DropException();
   const Ref name = bridge::GetAttr(function, "__qualname__");
-  PyErr_Clear();
+  bridge::DropException();
   return t.Break(Reason::kUnknownFunction, name ? bridge::Str(name.get()) : Py_TYPE(function)->tp_name);
 }
 

@@ -65,7 +65,7 @@ Maybe<bool> IsVirtualSubclass(Tracer& t, PyTypeObject* derived, PyTypeObject* ba
   const auto still_unrelated = [subclass, abstract, seen = RegistrationCount()]() mutable {
     const long long now = RegistrationCount();
     if (now != seen && bridge::Call(check, {abstract.get(), subclass.get()}).get() == Py_False) seen = now;
-    PyErr_Clear();
+    bridge::DropException();
     return now == seen;
   };
   const std::string names = absl::StrCat(derived->tp_name, ", ", base->tp_name);

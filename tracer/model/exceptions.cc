@@ -34,7 +34,7 @@ bool IsPending(Tracer& t, PyObject* type) {
 
 bool Catch(Tracer& t, PyObject* type) {
   const bool matches = IsPending(t, type);
-  if (matches) PyErr_Clear();
+  if (matches) bridge::DropException();
   return matches;
 }
 

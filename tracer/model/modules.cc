@@ -14,7 +14,7 @@ Failure RaiseImportError(Tracer& t, PyObject* importer, std::initializer_list<Py
   const auto still_fails = [importer = Own(importer), tuple = CD_TRY(bridge::NewTuple(arguments))] {
     const bool fails = !Ref::Steal(PyObject_Call(importer.get(), tuple.get(), nullptr)) &&
                        PyErr_ExceptionMatches(PyExc_ImportError) != 0;
-    PyErr_Clear();
+    bridge::DropException();
     return fails;
   };
   t.guards.Expect("an import fails: " + text,
@@ -35,7 +35,7 @@ Ref ImportWith(Tracer& t, PyObject* importer, std::initializer_list<PyObject*> a
   }
   PyObject* modules = PyImport_GetModuleDict();
   const Ref name = PyModule_Check(module.get()) ? Ref::Steal(PyModule_GetNameObject(module.get())) : Ref();
-  PyErr_Clear();
+  bridge::DropException();
   if (!name || PyDict_GetItem(modules, name.get()) != module.get()) return Known(t, module.get());
   const guards::SourceId source = t.guards.Item(t.guards.Constant(modules), name.get());
   t.guards.ExpectPresent(source, true);

@@ -39,7 +39,7 @@ Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view p
   }
   const Ref real = Ref::Steal(PyObject_Vectorcall(function, reals.data(), reals.size(), nullptr));
   if (!real) {
-    PyErr_Clear();
+    bridge::DropException();
     return {};
   }
   Ref result = Lazy(t, real.get(), t.guards.Call(function, std::move(sources), pattern));

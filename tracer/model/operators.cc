@@ -259,7 +259,7 @@ Maybe<Py_hash_t> Hash(Tracer& t, Value value) {
     // An int that fits is the hash itself, not something to hash again.
     const Py_ssize_t exact = PyLong_Check(forced.get()) ? PyLong_AsSsize_t(forced.get()) : -1;
     if (exact != -1) return exact;
-    PyErr_Clear();
+    bridge::DropException();
   }
   if (const Object* address = AsObject(forced, Object::Kind::kAddress)) {
     Object* target = AsObject(address->parts[0]);

@@ -357,7 +357,7 @@ absl::StatusOr<Ref> OpLog::Append(Pending pending) {
     python.result_paths.push_back(at);
     return entries_[call.results[python.result_paths.size() - 1].index].stand_in;
   });
-  PyErr_Clear();
+  bridge::DropException();
   if (!returned) return absl::UnimplementedError("it returns something other than tensors");
   return returned;
 }

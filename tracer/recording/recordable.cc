@@ -98,7 +98,7 @@ CallKind KindOfBuiltin(PyObject* builtin) {
   const bridge::ExceptionStash stash;
   for (PyObject* owner : namespaces) {
     if (bridge::GetAttr(owner, name).get() == builtin) return KindOfFunction(name);
-    PyErr_Clear();
+    bridge::DropException();
   }
   return CallKind::kNotRecordable;
 }

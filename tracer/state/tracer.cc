@@ -23,7 +23,7 @@ Failure Tracer::Interrupt() {
 }
 
 Failure Tracer::Unwind() {
-  PyErr_Clear();
+  bridge::DropException();
   static PyObject* const stop = PyErr_NewException("cdynamo.TraceStopped", PyExc_BaseException, nullptr);
   PyErr_SetNone(stop);
   return {};
