@@ -25,7 +25,7 @@ std::string ItemName(std::span<const Source> sources, const Source& source, int 
   const Source& dict = sources[static_cast<size_t>(source.parent)];
   std::string owner = Name(sources, source.parent, depth + 1);
   if (PyUnicode_Check(source.object.get())) {
-    const std::string key = bridge::Str(source.object.get());
+    std::string key = bridge::Str(source.object.get());
     if (dict.label == ".__globals__" || dict.label == ".__builtins__") return key;
     std::string_view stem = owner;
     for (const char* table : {".__dict__", "._modules", "._parameters", "._buffers"}) {

@@ -453,6 +453,7 @@ Done Rebuilder::Finish() {
   }
   for (const auto& [function, arguments] : t_.deferred_calls) {
     std::vector<Register> registers;
+    registers.reserve(arguments.size());
     for (const Ref& argument : arguments) registers.push_back(CD_TRY(Build(argument)));
     last_.emplace_back([this, call = function.get(), registers] { replay_.Call(call, registers); });
   }

@@ -133,6 +133,7 @@ class Attempt {
     side_effects::Replay& replay = capture_.replay;
     for (const auto& [function, arguments] : t_.mode_changes) {
       std::vector<Register> registers;
+      registers.reserve(arguments.size());
       for (const Ref& argument : arguments) registers.push_back(replay.Constant(argument.get()));
       replay.Call(function.get(), registers);
     }

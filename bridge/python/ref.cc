@@ -70,6 +70,7 @@ Ref Import(const char* module, std::string_view path) {
 }
 
 Ref NewString(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too.
   return Ref::Steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 

@@ -47,7 +47,7 @@ def _compiler_flags() -> list[str]:
 
 def _generate_headers(sources: list[Path]) -> None:
     included = {path for source in sources for path in included_files(ROOT, source)}
-    if targets := [f"//{path.parent}:version" for path in included if path.name == "version.h"]:
+    if targets := [f"//{path.parent}:version_header" for path in included if path.name == "version.h"]:
         output_of(DEV, "bazel", "build", "--noshow_progress", "--ui_event_filters=-info", *targets)
 
 

@@ -14,13 +14,13 @@ namespace dynamo::tracer {
 namespace {
 
 // The argument at `position` or of that name, or `otherwise`.
-Ref Argument(const Args& args, size_t position, const char* name, Ref otherwise) {
+Ref Argument(const Args& args, size_t position, const char* name, const Ref& otherwise) {
   if (position < args.size()) return Own(args[position]);
   const auto is_it = [name](const auto& keyword) {
     return PyUnicode_CompareWithASCIIString(keyword.name.get(), name) == 0;
   };
   const auto found = std::ranges::find_if(args.keywords, is_it);
-  return found != args.keywords.end() ? found->value : std::move(otherwise);
+  return found != args.keywords.end() ? found->value : otherwise;
 }
 
 // The frame that `stacklevel` names, where 1 is the frame `skipped` below the innermost.

@@ -127,6 +127,7 @@ Ref Polled(Tracer& t, PyObject* callee, Args& args) {
   const Ref function = has_keywords ? CD_TRY(BindConcretely(t, callee, std::exchange(args, {}))) : Own(callee);
   CD_TRY(ConvertArguments(t, args, Pinned));
   std::vector<guards::SourceId> sources;
+  sources.reserve(args.size());
   for (const Ref& argument : args.positional) sources.push_back(t.guards.Constant(argument.get()));
   const Ref result =
       Ref::Steal(PyObject_Call(function.get(), CD_TRY(bridge::NewTuple(args.positional)).get(), nullptr));

@@ -164,7 +164,7 @@ Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
   if (args.size() == 0 || !IsA(t, args[0], owner)) return BadCall(t);
   if (Ref result = CD_TRY(CallCommonSlot(t, descriptor, name, args))) return result;
 
-  const Ref self = CD_TRY(Force(t, args[0]));
+  Ref self = CD_TRY(Force(t, args[0]));
   Object* object = AsObject(self);
   if (object == nullptr) {
     if (name == "__enter__") return Unmodelled(t, descriptor);  // That of torch.device pushes a mode.

@@ -124,6 +124,7 @@ bool IsTorchCompileWrapper(const Object& function) {
 }  // namespace
 
 Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
+  const Args given = std::move(args);  // The frame holds the only references, as a real one would.
   PyObject* real_code = RealConstant(CD_TRY(CodeOf(t, function)));
   auto* code = reinterpret_cast<PyCodeObject*>(real_code);
   auto frame = std::make_unique<Frame>(Frame{.code = Decoded(code), .function = Own(function.self())});
@@ -132,8 +133,8 @@ Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
     return t.Break(Reason::kUnsupportedConstruct, "asynchronous generators");
   frame->slots.resize(frame->code->slots.size());
   frame->stack.reserve(code->co_stacksize);
-  if (!CD_TRY(BindArguments(t, function, *code, args, frame->slots)))
-    return RaiseMismatch(t, function, real_code, args);
+  if (!CD_TRY(BindArguments(t, function, *code, given, frame->slots)))
+    return RaiseMismatch(t, function, real_code, given);
   return frame;
 }
 

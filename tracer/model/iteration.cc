@@ -212,7 +212,7 @@ Done CloseAbandoned(Tracer& t) {
   const auto is_abandoned = [](const Ref& generator) { return Py_REFCNT(generator.get()) == 1; };
   for (auto found = t.unfinished.begin();
        (found = std::ranges::find_if(t.unfinished, is_abandoned)) != t.unfinished.end();) {
-    const Ref generator = *found;
+    const Ref generator = Own(*found);  // Closing takes it off the list.
     const Object& object = *AsObject(generator);
     // CPython prints what goes wrong in a finalizer.
     if (object.frame->state == State::kFresh || !Close(t, generator).ok()) {

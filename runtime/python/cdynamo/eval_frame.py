@@ -36,7 +36,7 @@ class OptimizedModule(torch.nn.Module):
         del vars(self)["training"]  # The original's is the only one.
         self._modules["_orig_mod"] = module
         vars(self).update(_settings=settings, forward=settings.wrap(module))
-        self.register_load_state_dict_pre_hook(_add_missing_prefix)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_pre_hook(_add_missing_prefix)
 
     def __getattr__(self, name: str) -> Any:
         original = vars(self).get("_modules", {}).get("_orig_mod")
@@ -57,7 +57,7 @@ class OptimizedModule(torch.nn.Module):
         delattr(self._orig_mod, name)
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *dir(self._orig_mod)})  # type: ignore[no-untyped-call]
+        return sorted({*super().__dir__(), *dir(self._orig_mod)})
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)
