@@ -198,7 +198,8 @@ void AddContainerModels(Registry& registry) {
   registry.Add("itertools", "chain.from_iterable", FromIterable);
   registry.Add("types", "MappingProxyType", Storing);
   registry.Add("itertools", "count.__next__", Checked<NextOfIterator, 1>);
-  for (PyTypeObject* type : {&PyListIter_Type, &PyTupleIter_Type, &PyRangeIter_Type}) {
+  for (PyTypeObject* type : {&PyListIter_Type, &PyTupleIter_Type, &PyRangeIter_Type, &PyListRevIter_Type,
+                             &PyDictIterKey_Type, &PyDictIterValue_Type, &PyDictIterItem_Type}) {
     registry.Add(bridge::LookupInType(type, CD_NAME("__next__")), Checked<NextOfIterator, 1>);
   }
 }

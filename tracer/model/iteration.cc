@@ -17,20 +17,46 @@ using bytecode::Op;
 using Kind = Object::Kind;
 using State = Frame::State;
 
+bool IsDictIterator(const PyTypeObject* type) {
+  return type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type;
+}
+
+// Iterators whose `__reduce__` describes an independent one, and runs no Python code.
+bool IsCopyable(const PyTypeObject* type) { return IsDictIterator(type) || type == &PyListRevIter_Type; }
+
+Ref PeekAtCopy(PyObject* iterator, Py_ssize_t skip) {
+  const Ref recipe = CD_TRY(bridge::CallMethod(iterator, "__reduce__"));
+  const Ref copy = CD_TRY(Ref::Steal(PyObject_Call(ItemsOf(recipe)[0], ItemsOf(recipe)[1], nullptr)));
+  if (ItemsOf(recipe).size() > 2) CD_TRY(bridge::CallMethod(copy.get(), "__setstate__", {ItemsOf(recipe)[2]}));
+  for (; skip > 0; --skip) CD_TRY(Ref::Steal(PyIter_Next(copy.get())));
+  return Ref::Steal(PyIter_Next(copy.get()));
+}
+
+// Null past the end. An iterator that would raise, as one of a resized dict does, gives NotImplemented, whose type
+// fails the guard on any item.
+Ref PeekAt(PyObject* iterator, Py_ssize_t skip) {
+  Ref item = IsCopyable(Py_TYPE(iterator)) ? PeekAtCopy(iterator, skip) : bridge::PeekIterator(iterator, skip);
+  if (PyErr_Occurred() == nullptr) return item;
+  bridge::DropException();
+  return Own(Py_NotImplemented);
+}
+
 // Takes an iterator and how many items to skip.
 PyObject* Peek(PyObject* /*self*/, PyObject* pair) {
-  Ref item = bridge::PeekIterator(ItemsOf(pair)[0], PyLong_AsSsize_t(ItemsOf(pair)[1]));
+  Ref item = PeekAt(ItemsOf(pair)[0], PyLong_AsSsize_t(ItemsOf(pair)[1]));
   if (!item) PyErr_SetNone(PyExc_StopIteration);
   return item.release();
 }
 
-// The sequence under an existing iterator must not change in the trace, since items are read from the real one.
-Done RequireUnchangedSequence(Tracer& t, Object& iterator) {
-  if (iterator.type() != &PyListIter_Type) return kDone;
-  const guards::SourceId source = t.guards.Pointer(iterator.source, bridge::kIteratedSequence, ".sequence");
-  PyObject* list = *bridge::PointerAddress(iterator.real.get(), bridge::kIteratedSequence.offset);
-  t.guards.ExpectPresent(source, list != nullptr);
-  if (list == nullptr || !CD_TRY(IsChanged(*AsObject(Existing(t, list, source))))) return kDone;
+// The container under an existing iterator must not change in the trace, since items are read from the real one.
+Done RequireUnchangedContainer(Tracer& t, Object& iterator) {
+  if (iterator.type() != &PyListIter_Type && !IsCopyable(iterator.type())) return kDone;
+  const Py_ssize_t offset =
+      (IsDictIterator(iterator.type()) ? bridge::kViewedMapping : bridge::kIteratedSequence).offset;
+  const guards::SourceId source = t.guards.Pointer(iterator.source, {.offset = offset}, ".container");
+  PyObject* container = *bridge::PointerAddress(iterator.real.get(), offset);
+  t.guards.ExpectPresent(source, container != nullptr);
+  if (container == nullptr || !CD_TRY(IsChanged(*AsObject(Existing(t, container, source))))) return kDone;
   return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
 }
 
@@ -155,13 +181,18 @@ Maybe<Ref> NextOfExisting(Tracer& t, Object& iterator) {
     return value && AsObject(value)->resolved.get() == iterator.self();
   };
   if (std::ranges::any_of(t.resumed_stack, is_iterator)) return t.Break(Reason::kHandedBack, "the loop's iterator");
-  if (!bridge::IsPeekable(iterator.real.get())) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
-  CD_TRY(RequireUnchangedSequence(t, iterator));
+  const bool peekable = bridge::IsPeekable(iterator.real.get()) || IsCopyable(iterator.type());
+  const Ref item = peekable ? PeekAt(iterator.real.get(), iterator.consumed) : Own(Py_NotImplemented);
+  if (item.get() == Py_NotImplemented) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
+  CD_TRY(RequireUnchangedContainer(t, iterator));
   const guards::SourceId skip = t.guards.Constant(CD_TRY(bridge::NewInt(iterator.consumed)).get());
   const guards::SourceId source = t.guards.Call(CFunction<Peek>(), {iterator.source, skip}, "list({})[{}]");
-  const Ref item = bridge::PeekIterator(iterator.real.get(), iterator.consumed++);
+  ++iterator.consumed;
   t.guards.ExpectPresent(source, static_cast<bool>(item));
-  return item ? Lazy(t, item.get(), source) : Ref();
+  if (!item) return Ref();
+  Ref lazy = Lazy(t, item.get(), source);
+  if (IsCopyable(iterator.type())) TypeOf(t, lazy);
+  return lazy;
 }
 
 Maybe<Resumption> Send(Tracer& t, Value iterator, Value value) {

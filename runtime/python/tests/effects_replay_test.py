@@ -260,8 +260,8 @@ def test_views_and_iterators_escape_and_stay_live(compile):
     [
         (lambda: iter([1, 2, 3, 4, 5]), True),
         (lambda: iter(range(1, 6)), True),
-        (lambda: iter({1: 0, 2: 0, 3: 0, 4: 0, 5: 0}), False),
-        (lambda: reversed([1, 2, 3, 4, 5]), False),
+        (lambda: iter({1: 0, 2: 0, 3: 0, 4: 0, 5: 0}), True),
+        (lambda: reversed([1, 2, 3, 4, 5]), True),
         (lambda: itertools.count(1), True),
         (lambda: itertools.cycle([1, 2, 3]), False),
         (lambda: map(abs, [1, 2, 3, 4, 5]), False),
@@ -274,6 +274,17 @@ def test_given_iterator_advances(make, fullgraph):
         return [f(source, torch.ones(2)) for _ in range(2)], next(source), f(source, torch.ones(2))
 
     check(run, fullgraph=fullgraph)
+
+
+@program(fullgraph=False)
+def test_given_iterator_of_a_dict_that_was_resized_raises(compile):
+    f, table = compile(lambda source, x: x * next(source)[1] + 1), {"a": 2, "b": 3, "c": 4}
+    source = iter(table.items())
+    results = [f(source, torch.ones(2)) for _ in range(2)]
+    table["d"] = 5
+    with pytest.raises(RuntimeError, match="changed size"):
+        f(source, torch.ones(2))
+    return results
 
 
 @program(fullgraph=False)
