@@ -236,6 +236,8 @@ Ref LazyElements(Tracer& t, PyObject* sequence, SourceId source) {
   return bridge::NewTuple(items);
 }
 
+Ref NewList(std::span<const Ref> items) { return Ref::Steal(PySequence_List(CD_TRY(bridge::NewTuple(items)).get())); }
+
 Ref ContentsOf(PyObject* raw) {
   if (!PyDict_Check(raw)) return Ref::Steal(PySequence_Tuple(raw));
   const Ref keys = CD_TRY(guards::KeysOf(raw));

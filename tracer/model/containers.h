@@ -23,6 +23,9 @@ Ref UnwrapExact(Tracer& t, Value value);
 // A raw tuple of the lazy elements of the real list or tuple at `source`. Guards their number.
 Ref LazyElements(Tracer& t, PyObject* sequence, guards::SourceId source);
 
+// A raw list.
+Ref NewList(std::span<const Ref> items);
+
 // A flat tuple of what a raw container holds: for a dict, each key and then its value.
 Ref ContentsOf(PyObject* raw);
 

@@ -24,10 +24,6 @@ Maybe<std::vector<Ref>> MembersOf(Tracer& t, Value group) {
   return members;
 }
 
-Ref NewList(const std::vector<Ref>& items) {
-  return Ref::Steal(PySequence_List(CD_TRY(bridge::NewTuple(items)).get()));
-}
-
 // A group like `group`, of other members. Its `owner` is the group that the splitting began with.
 Ref Derive(Tracer& t, Value group, const std::vector<Ref>& members) {
   if (members.empty()) return None();

@@ -11,8 +11,6 @@
 namespace dynamo::tracer {
 namespace {
 
-Ref NewList(std::span<const Ref> items) { return Ref::Steal(PySequence_List(CD_TRY(bridge::NewTuple(items)).get())); }
-
 Done BuildTuple(Tracer& /*t*/, Frame& frame, const Instruction& in) {
   return Push(frame, bridge::NewTuple(frame.Pop(in.arg)));
 }
