@@ -8,6 +8,8 @@ cc_library(
     name = "guards",
     srcs = [
         "check.cc",
+        "drop.cc",
+        "from_parts.cc",
         "guard_program.cc",
         "guard_set.cc",
         "source.cc",

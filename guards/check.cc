@@ -30,6 +30,19 @@ bool HasKeys(PyObject* dict, PyObject* keys) {
   return true;
 }
 
+// The last of `type`'s bases that adds a field to its instances. A `__dict__` is found through the type, and is none.
+PyTypeObject* SolidBase(PyTypeObject* type) {
+  while (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 && type->tp_basicsize == type->tp_base->tp_basicsize) {
+    type = type->tp_base;
+  }
+  return type;
+}
+
+bool HasLayout(PyObject* value, PyTypeObject* type) {
+  const bool lacks_fields = PyType_Check(value) && PyType_HasFeature(bridge::AsType(value), Py_TPFLAGS_HEAPTYPE) == 0;
+  return !lacks_fields && PyObject_TypeCheck(value, SolidBase(type)) != 0;
+}
+
 bool AreDistinct(const Check& check, PyObject* const* values) {
   absl::InlinedVector<PyObject*, 8> marked;
   for (const SourceId id : std::span(check.others).first(check.length)) {
@@ -113,6 +126,10 @@ bool Holds(const Check& check, PyObject* const* values) {
       return check.facts->Matches(value);
     case Check::Kind::kSame:
       return value == ValueOf(check.others[0], values);
+    case Check::Kind::kLayout:
+      return HasLayout(value, bridge::AsType(check.expected.get()));
+    case Check::Kind::kUsable:
+      return bridge::AsObject(Py_TYPE(value)) == check.expected.get() && check.facts->Matches(value);
     case Check::Kind::kAbsent:
     case Check::Kind::kDistinct:
       break;
@@ -138,7 +155,10 @@ std::string Describe(const Check& check, std::span<const Source> sources) {
       return absl::StrCat("len(", name, ") == ", check.length);
     case Check::Kind::kKeys:
       return absl::StrCat("the keys of ", name, " are ", Show(check.expected.get()));
+    case Check::Kind::kLayout:
+      return absl::StrCat(name, " is laid out like a ", Show(check.expected.get()));
     case Check::Kind::kTensor:
+    case Check::Kind::kUsable:
       return absl::StrCat(name, " is ", check.facts->ToString());
     case Check::Kind::kSame:
       return absl::StrCat(name, " is ", NameOf(sources, check.others[0]));

@@ -20,6 +20,15 @@ namespace dynamo::guards {
 struct Condition {
   std::function<bool()> holds;
   std::function<std::string()> explain;  // Why it does not hold now.
+  // What it takes to make the two functions again: a stable name, and a tuple, or null if there are no arguments.
+  std::string kind = {};
+  bridge::Ref arguments = {};
+};
+
+// The line of the user's code that first relied on a check.
+struct Origin {
+  std::string file;
+  int line = 0;
 };
 
 struct Check {
@@ -34,6 +43,10 @@ struct Check {
     kTensor,    // Has `facts`.
     kSame,      // It is `others[0]`.
     kDistinct,  // Each of the first `length` of `others` is none of the rest of them. Has no `source`.
+    // What is left of checks that were dropped; see GuardSet::Drop().
+    kLayout,  // Its memory is laid out as that of an instance of `expected` is.
+    kUsable,  // Its exact type is `expected` and it has `facts`. If not, it is gathered as None, and nothing fails.
+    kLast = kUsable,
   };
 
   Kind kind = Kind::kPresent;
@@ -42,6 +55,7 @@ struct Check {
   Py_ssize_t length = 0;
   std::vector<SourceId> others;
   std::shared_ptr<const bridge::TensorFacts> facts;
+  int32_t origin = -1;  // A position in the table of origins, if known.
 };
 
 // Whether no program could tell two immutable values apart but by `is`. Stricter than `==`: 1, 1.0 and True differ,

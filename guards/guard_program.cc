@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
 
 namespace dynamo::guards {
 namespace {
@@ -119,7 +120,7 @@ class GuardProgram::Sealer {
       if (check.kind == Check::Kind::kIs) pinned_[Index(check.source)] = true;
       return false;
     }
-    if (check.kind == Check::Kind::kType) {
+    if (check.kind == Check::Kind::kType || check.kind == Check::Kind::kLayout) {
       const bool fixed = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_IMMUTABLETYPE) != 0 && !PyModule_Check(value);
       if (!fixed) Require(Word::At(static_cast<const void*>(&value->ob_type)));  // `__class__` can be assigned.
     } else if (check.kind == Check::Kind::kTensor) {
@@ -135,11 +136,14 @@ class GuardProgram::Sealer {
 };
 
 GuardProgram::GuardProgram(GuardSet guards, std::vector<SourceId> gathered)
-    : sources_(std::move(guards.sources_)),
-      checks_(std::move(guards.checks_)),
-      conditions_(std::move(guards.conditions_)),
+    : sources_(std::move(guards.parts_.sources)),
+      conditions_(std::move(guards.parts_.conditions)),
+      origins_(std::move(guards.parts_.origins)),
       gathered_(std::move(gathered)),
       history_(sources_.size()) {
+  for (Check& check : guards.parts_.checks) {
+    (check.kind == Check::Kind::kUsable ? usable_ : checks_).push_back(std::move(check));
+  }
   std::vector<bool> scheduled(sources_.size());
   const auto constant = [this](SourceId id) { return sources_[Index(id)].kind == Source::Kind::kConstant; };
   for (int32_t id = 0; id < std::ssize(sources_); ++id) {
@@ -231,7 +235,13 @@ GuardProgram::Verdict GuardProgram::RunSealed(FrameValues frame, std::vector<Ref
 }
 
 void GuardProgram::Gather(PyObject* const* values, PyObject** out) const {
-  for (const SourceId id : gathered_) *out++ = Py_NewRef(values[Index(id)]);
+  for (size_t i = 0; i < gathered_.size(); ++i) out[i] = Py_NewRef(values[Index(gathered_[i])]);
+  for (const Check& check : usable_) {
+    if (Holds(check, values)) continue;
+    for (size_t i = 0; i < gathered_.size(); ++i) {
+      if (gathered_[i] == check.source) Py_SETREF(out[i], Py_NewRef(Py_None));
+    }
+  }
 }
 
 bool GuardProgram::Evaluate(FrameValues frame, PyObject** out) {
@@ -271,6 +281,15 @@ std::vector<std::string> GuardProgram::Describe() const {
   for (const auto& [description, condition] : conditions_) lines.push_back(description);
   for (const Check& check : std::span(checks_).first(checks_.size() - gathered_.size())) {
     lines.push_back(guards::Describe(check, sources_));
+  }
+  return lines;
+}
+
+std::vector<std::string> GuardProgram::DescribeWithOrigins() const {
+  std::vector<std::string> lines = Describe();
+  for (size_t i = conditions_.size(); i < lines.size(); ++i) {
+    const int32_t origin = checks_[i - conditions_.size()].origin;
+    if (origin >= 0) absl::StrAppend(&lines[i], "  # ", origins_[origin].file, ":", origins_[origin].line);
   }
   return lines;
 }

@@ -32,6 +32,8 @@ class GuardProgram {
 
   // One line for each check.
   std::vector<std::string> Describe() const;
+  // The same lines, each followed by "  # file:line" where its origin is known.
+  std::vector<std::string> DescribeWithOrigins() const;
 
   size_t gathered_count() const { return gathered_.size(); }
 
@@ -64,7 +66,9 @@ class GuardProgram {
   std::vector<Source> sources_;
   std::vector<Check> checks_;
   std::vector<std::pair<std::string, Condition>> conditions_;
+  std::vector<Origin> origins_;
   std::vector<SourceId> gathered_;
+  std::vector<Check> usable_;  // Those of kind kUsable, which are no steps.
   std::vector<Step> steps_;
 
   bool sealed_ = false;

@@ -7,9 +7,9 @@ using Kind = Source::Kind;
 
 SourceId GuardSet::Intern(Kind kind, SourceId parent, Py_ssize_t index, PyObject* object, std::string_view label) {
   const auto [entry, added] =
-      known_sources_.try_emplace({kind, parent, index, object}, static_cast<SourceId>(sources_.size()));
+      known_sources_.try_emplace({kind, parent, index, object}, static_cast<SourceId>(parts_.sources.size()));
   if (added) {
-    sources_.push_back(
+    parts_.sources.push_back(
         {.kind = kind, .parent = parent, .index = index, .object = Ref::Borrow(object), .label = std::string(label)});
   }
   return entry->second;
@@ -35,7 +35,7 @@ SourceId GuardSet::InstanceDict(SourceId owner) { return Intern(Kind::kInstanceD
 
 SourceId GuardSet::Pointer(SourceId owner, bridge::PointerField field, std::string_view label) {
   const SourceId id = Intern(Kind::kPointer, owner, field.offset, nullptr, label);
-  sources_[static_cast<size_t>(id)].immutable = field.immutable;
+  parts_.sources[static_cast<size_t>(id)].immutable = field.immutable;
   return id;
 }
 
@@ -44,20 +44,31 @@ SourceId GuardSet::TypeAttribute(PyTypeObject* type, PyObject* name) {
 }
 
 SourceId GuardSet::Call(PyObject* function, std::vector<SourceId> arguments, std::string_view pattern) {
-  const auto [entry, added] = known_calls_.try_emplace({function, arguments}, static_cast<SourceId>(sources_.size()));
+  const auto [entry, added] =
+      known_calls_.try_emplace({function, arguments}, static_cast<SourceId>(parts_.sources.size()));
   if (added) {
-    sources_.push_back({.kind = Kind::kCall,
-                        .object = Ref::Borrow(function),
-                        .arguments = std::move(arguments),
-                        .label = std::string(pattern)});
+    parts_.sources.push_back({.kind = Kind::kCall,
+                              .object = Ref::Borrow(function),
+                              .arguments = std::move(arguments),
+                              .label = std::string(pattern)});
   }
+  return entry->second;
+}
+
+int32_t GuardSet::CurrentOrigin() {
+  const Place place = locator_ ? locator_() : Place();
+  if (place.code == nullptr) return -1;
+  const auto [entry, added] = known_origins_.try_emplace({bridge::Str(place.code->co_filename), place.line},
+                                                         static_cast<int32_t>(parts_.origins.size()));
+  if (added) parts_.origins.push_back({.file = entry->first.first, .line = place.line});
   return entry->second;
 }
 
 Check* GuardSet::Add(Check::Kind kind, SourceId source, PyObject* expected, SourceId other) {
   if (!known_checks_.emplace(kind, source, other).second) return nullptr;
-  checks_.push_back({.kind = kind, .source = source, .expected = Ref::Borrow(expected)});
-  return &checks_.back();
+  parts_.checks.push_back(
+      {.kind = kind, .source = source, .expected = Ref::Borrow(expected), .origin = CurrentOrigin()});
+  return &parts_.checks.back();
 }
 
 void GuardSet::ExpectPresent(SourceId source, bool present) {
@@ -91,14 +102,17 @@ void GuardSet::ExpectSame(SourceId source, SourceId other) {
 
 void GuardSet::ExpectDistinct(std::span<const SourceId> marked, std::span<const SourceId> rest) {
   if (marked.empty() || marked.size() + rest.size() < 2) return;
-  Check check{.kind = Check::Kind::kDistinct, .length = std::ssize(marked), .others = {marked.begin(), marked.end()}};
+  Check check{.kind = Check::Kind::kDistinct,
+              .length = std::ssize(marked),
+              .others = {marked.begin(), marked.end()},
+              .origin = CurrentOrigin()};
   check.others.insert(check.others.end(), rest.begin(), rest.end());
-  checks_.push_back(std::move(check));
+  parts_.checks.push_back(std::move(check));
 }
 
 void GuardSet::Expect(std::string description, Condition condition) {
   if (known_conditions_.insert(description).second) {
-    conditions_.emplace_back(std::move(description), std::move(condition));
+    parts_.conditions.emplace_back(std::move(description), std::move(condition));
   }
 }
 

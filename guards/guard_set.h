@@ -2,6 +2,7 @@
 
 #include <Python.h>
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
 #include "guards/check.h"
 #include "guards/source.h"
 
@@ -20,6 +22,25 @@ namespace dynamo::guards {
 // Owns a reference to each constant and expected value, and to nothing that a source loads. Needs the GIL.
 class GuardSet {
  public:
+  struct Parts {
+    std::vector<Source> sources;
+    std::vector<Check> checks;
+    std::vector<std::pair<std::string, Condition>> conditions;  // Each with its description.
+    std::vector<Origin> origins;
+  };
+  struct Place {
+    PyCodeObject* code = nullptr;  // Null if unknown. It is not kept.
+    int line = 0;
+  };
+
+  // Refuses an index that is out of range, and a part that lacks what its kind needs. The frame has `local_count`
+  // values. Offsets, functions and the order of checks are taken on trust. Add nothing to the result.
+  static absl::StatusOr<GuardSet> FromParts(Parts parts, size_t local_count);
+  const Parts& parts() const { return parts_; }
+
+  // Each check that is added from now on has the origin that `locator` gives then. An empty one ends that.
+  void SetLocator(std::function<Place()> locator) { locator_ = std::move(locator); }
+
   SourceId Function(std::string_view name);
   SourceId Local(Py_ssize_t index, std::string_view name);
   SourceId Constant(PyObject* object);
@@ -47,8 +68,14 @@ class GuardSet {
   // Keeps one condition for each `description`.
   void Expect(std::string description, Condition condition);
 
-  std::string NameOf(SourceId id) const { return guards::NameOf(sources_, id); }
-  const Source& source(SourceId id) const { return sources_[static_cast<size_t>(id)]; }
+  // Removes the checks and conditions at these positions, and keeps evaluation safe without them. Where a remaining
+  // load or one of `gathered` relies on an object's type, a weaker check stays. One of `graph_inputs` that no longer
+  // has its facts is gathered as None. Add nothing afterwards.
+  void Drop(std::span<const size_t> checks, std::span<const size_t> conditions, std::span<const SourceId> gathered,
+            std::span<const SourceId> graph_inputs);
+
+  std::string NameOf(SourceId id) const { return guards::NameOf(parts_.sources, id); }
+  const Source& source(SourceId id) const { return parts_.sources[static_cast<size_t>(id)]; }
 
  private:
   friend class GuardProgram;
@@ -57,9 +84,11 @@ class GuardSet {
   // Returns null if the source already has a check of this kind.
   Check* Add(Check::Kind kind, SourceId source, PyObject* expected = nullptr, SourceId other = SourceId::kNone);
 
-  std::vector<Source> sources_;
-  std::vector<Check> checks_;
-  std::vector<std::pair<std::string, Condition>> conditions_;
+  int32_t CurrentOrigin();
+
+  Parts parts_;
+  std::function<Place()> locator_;
+  absl::flat_hash_map<std::pair<std::string, int>, int32_t> known_origins_;
   absl::flat_hash_map<std::tuple<Source::Kind, SourceId, Py_ssize_t, PyObject*>, SourceId> known_sources_;
   absl::flat_hash_map<std::pair<PyObject*, std::vector<SourceId>>, SourceId> known_calls_;
   absl::flat_hash_set<std::tuple<Check::Kind, SourceId, SourceId>> known_checks_;

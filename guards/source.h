@@ -27,6 +27,7 @@ struct Source {
     kPointer,        // The pointer at offset `index` in `parent`; may be null.
     kTypeAttribute,  // The attribute `object` of the class `parent` or its bases; null if absent.
     kCall,           // `object(*arguments)`; null if that raises.
+    kLast = kCall,
   };
 
   Kind kind = Kind::kConstant;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "bridge/python/ref.h"
 
 namespace dynamo::side_effects {
@@ -20,10 +21,32 @@ class Replay {
  public:
   // A value that exists on each run.
   struct Register {
-    enum class Bank : uint8_t { kConstant, kLoaded, kOutput, kComputed };
+    enum class Bank : uint8_t { kConstant, kLoaded, kOutput, kComputed, kLast = kComputed };
     Bank bank = Bank::kConstant;
     int32_t index = 0;
   };
+
+  // kCall calls its first operand with the rest. Step number `i` makes register `i` of the bank kComputed.
+  enum class Op : uint8_t { kTuple, kList, kNewDict, kCall, kSetItem, kDeleteItem, kLast = kDeleteItem };
+  struct Step {
+    Op op = Op::kTuple;
+    int32_t first = 0;  // In `operands`.
+    int32_t count = 0;
+  };
+  struct Parts {
+    std::vector<bridge::Ref> constants;
+    std::vector<Register> operands;
+    std::vector<Step> steps;
+    Register result;
+
+    std::span<const Register> OperandsOf(const Step& step) const {
+      return std::span(operands).subspan(step.first, step.count);
+    }
+  };
+
+  // Refuses a step with the wrong number of operands, and a register that does not exist by the time it is read.
+  static absl::StatusOr<Replay> FromParts(Parts parts, size_t loaded_count, size_t output_count);
+  const Parts& parts() const { return parts_; }
 
   Register Constant(PyObject* object);
   // Value number `index` of those that the guards gathered.
@@ -42,26 +65,16 @@ class Replay {
   void SetItem(Register dict, Register key, Register value);
   void DeleteItem(Register dict, Register key);
 
-  void Return(Register result) { result_ = result; }
+  void Return(Register result) { parts_.result = result; }
 
   // Runs the steps in order, and stops at the first that raises. Both arrays are borrowed.
   bridge::Ref Run(PyObject* const* loaded, PyObject* const* outputs) const;
 
  private:
-  enum class Op : uint8_t { kTuple, kList, kNewDict, kCall, kSetItem, kDeleteItem };
-  struct Step {
-    Op op;
-    int32_t first;  // In `operands_`.
-    int32_t count;
-  };
-
   Register Add(Op op, std::span<const Register> operands);
   static PyObject* Execute(Op op, std::span<PyObject* const> operands);
 
-  std::vector<bridge::Ref> constants_;
-  std::vector<Register> operands_;
-  std::vector<Step> steps_;
-  Register result_;
+  Parts parts_;
 };
 
 }  // namespace dynamo::side_effects

@@ -17,7 +17,6 @@ cc_library(
         "footprint.cc",
         "footprint.h",
         "fx_module.cc",
-        "fx_module.h",
         "interpreter.cc",
         "interpreter.h",
         "journal.cc",
@@ -27,6 +26,7 @@ cc_library(
     hdrs = [
         "backends.h",
         "compiled_graph.h",
+        "fx_module.h",
         "journal.h",
     ],
     visibility = ["//runtime:__subpackages__"],

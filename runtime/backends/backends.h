@@ -5,8 +5,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/types/span.h"
+#include "bridge/python/ref.h"
 #include "runtime/backends/compiled_graph.h"
 #include "tracer/recording/recording.h"
 
@@ -24,5 +26,14 @@ std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::
 // back afterwards. Returns null, with the Python error set, if the backend raises or returns no callable.
 std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,
                                                       absl::Span<PyObject* const> example_inputs, PyObject* kwargs);
+
+// The positions in Recording::outputs of those that a user's backend computes. The others are inputs, and bypass it.
+std::vector<int> ComputedOutputs(const tracer::Recording& recording);
+
+// The module that CompileWithUserBackend() shows a backend. Null, with the Python error set, on failure.
+bridge::Ref BuildBackendModule(const tracer::Recording& recording);
+
+// Runs `callable`, which some backend has made from BuildBackendModule().
+std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable);
 
 }  // namespace dynamo::runtime

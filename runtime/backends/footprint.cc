@@ -73,6 +73,8 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
 }
 
 bool Footprint::Locate(PyObject* const* passed, InputData& data) const {
+  if (std::ranges::any_of(inputs, [passed](const Input& input) { return input.Tensor(passed) == Py_None; }))
+    return false;
   // First, because it can move the data of other inputs on the same storage.
   for (const int input : written) {
     if (!bridge::WritableData(inputs[input].Tensor(passed), inputs[input].span_bytes)) return false;

@@ -30,7 +30,7 @@ struct Footprint {
 
   static Footprint Of(const tracer::Recording& recording);
 
-  // Finds each input's memory. False if a storage has been freed or shrunk. Needs the GIL.
+  // Finds each input's memory. False if one is None, or if a storage has been freed or shrunk. Needs the GIL.
   bool Locate(PyObject* const* passed, InputData& data) const;
   // Whether a written input may share memory with another input.
   bool HasOverlap(const InputData& data) const;

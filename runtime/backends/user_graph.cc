@@ -22,18 +22,19 @@ using graph::aten::TensorId;
 
 class UserGraph final : public CompiledGraph {
  public:
-  explicit UserGraph(tracer::Recording recording) : aten_(std::move(recording), "") {
+  explicit UserGraph(tracer::Recording recording, PyObject* callable = nullptr)
+      : aten_(std::move(recording), ""), callable_(Ref::Borrow(callable)) {
     const std::span<const TensorId> inputs = aten_.recording().program.inputs();
     for (const TensorId id : aten_.recording().outputs) {
       const auto input = std::ranges::find(inputs, id);
       passed_through_.push_back(input != inputs.end() ? aten_.footprint().inputs[input - inputs.begin()].passed : -1);
-      if (input == inputs.end()) computed_.push_back(id);
+      if (input == inputs.end()) ++computed_count_;
     }
   }
 
   // False, with the Python error set, on failure.
   bool Compile(PyObject* backend, absl::Span<PyObject* const> examples, PyObject* kwargs) {
-    const Ref module = BuildFxModule(aten_.recording(), computed_);
+    const Ref module = BuildBackendModule(aten_.recording());
     const Ref example_tuple = module ? bridge::NewTuple(std::span(examples.data(), examples.size())) : Ref();
     const Ref example_list = example_tuple ? Ref::Steal(PySequence_List(example_tuple.get())) : Ref();
     const Ref args = bridge::NewTuple({module.get(), example_list.get()});
@@ -75,8 +76,8 @@ class UserGraph final : public CompiledGraph {
     const Ref returned = Invoke(inputs);
     if (!returned) return checkpoint.Fail(undoable);
     const Ref results = Ref::Steal(PySequence_Tuple(returned.get()));
-    if (!results || bridge::IsTensor(returned.get()) || PyTuple_GET_SIZE(results.get()) != std::ssize(computed_)) {
-      PyErr_Format(PyExc_TypeError, "the backend's callable must return a sequence of %zu values", computed_.size());
+    if (!results || bridge::IsTensor(returned.get()) || PyTuple_GET_SIZE(results.get()) != computed_count_) {
+      PyErr_Format(PyExc_TypeError, "the backend's callable must return a sequence of %zd values", computed_count_);
       return RunResult::kRaised;
     }
     for (Py_ssize_t next = 0; const int input : passed_through_) {
@@ -96,11 +97,29 @@ class UserGraph final : public CompiledGraph {
   AtenGraph aten_;
   // For each output, the input that it is, or -1. Those bypass the backend, which need not keep their identity.
   std::vector<int> passed_through_;
-  std::vector<TensorId> computed_;
+  Py_ssize_t computed_count_ = 0;
   Ref callable_;
 };
 
 }  // namespace
+
+std::vector<int> ComputedOutputs(const tracer::Recording& recording) {
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(recording.outputs); ++i) {
+    if (std::ranges::count(recording.program.inputs(), recording.outputs[i]) == 0) positions.push_back(i);
+  }
+  return positions;
+}
+
+Ref BuildBackendModule(const tracer::Recording& recording) {
+  std::vector<TensorId> outputs;
+  for (const int position : ComputedOutputs(recording)) outputs.push_back(recording.outputs[position]);
+  return BuildFxModule(recording, outputs);
+}
+
+std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable) {
+  return std::make_unique<UserGraph>(std::move(recording), callable);
+}
 
 std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,
                                                       absl::Span<PyObject* const> example_inputs, PyObject* kwargs) {
