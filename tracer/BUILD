@@ -22,6 +22,7 @@ cc_library(
     name = "tracer",
     srcs = [
         "break_reason.cc",
+        "conditions.cc",
         "number_history.cc",
         "rebuild.cc",
         "rebuild.h",
@@ -34,8 +35,11 @@ cc_library(
     ]),
     hdrs = [
         "break_reason.h",
+        "conditions.h",
         "number_history.h",
         "trace.h",
+        "trace_observer.h",
+        "trace_settings.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

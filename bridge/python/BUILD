@@ -3,7 +3,10 @@ load("//tools/bazel:python.bzl", "python_cc_test")
 
 cc_library(
     name = "ref",
-    srcs = ["ref.cc"],
+    srcs = [
+        "c_function.cc",
+        "ref.cc",
+    ],
     hdrs = [
         "c_function.h",
         "ref.h",

@@ -14,6 +14,7 @@ using internal::fast;
 using internal::kCpuDevice;
 
 struct SwitchInfo {
+  const char* key;  // In stored files.
   const char* name;
   const char* getter;  // Under torch._C; null if the switch lives in Python.
   bool takes_device = false;
@@ -22,19 +23,25 @@ struct SwitchInfo {
 
 // In the order of Modes::Switch.
 constexpr SwitchInfo kSwitches[] = {
-    {.name = "grad mode", .getter = "is_grad_enabled"},
-    {.name = "inference mode", .getter = "is_inference_mode_enabled"},
-    {.name = "autocast", .getter = "is_autocast_enabled", .takes_device = true},
-    {.name = "the autocast dtype", .getter = "get_autocast_dtype", .takes_device = true, .is_dtype = true},
-    {.name = "the default dtype", .getter = "get_default_dtype", .is_dtype = true},
-    {.name = "a torch function mode", .getter = "_is_torch_function_mode_enabled"},
-    {.name = "a torch dispatch mode", .getter = "_len_torch_dispatch_stack"},
-    {.name = "forward-mode autodiff", .getter = nullptr},
-    {.name = "flash attention", .getter = "_get_flash_sdp_enabled"},
-    {.name = "math attention", .getter = "_get_math_sdp_enabled"},
-    {.name = "reduced precision in math attention", .getter = "_get_math_sdp_allow_fp16_bf16_reduction"},
-    {.name = "MKL-DNN", .getter = "_get_mkldnn_enabled"},
-    {.name = "the use of deterministic algorithms", .getter = "_get_deterministic_algorithms"},
+    {.key = "grad", .name = "grad mode", .getter = "is_grad_enabled"},
+    {.key = "inference", .name = "inference mode", .getter = "is_inference_mode_enabled"},
+    {.key = "cpu_autocast", .name = "autocast", .getter = "is_autocast_enabled", .takes_device = true},
+    {.key = "cpu_autocast_dtype",
+     .name = "the autocast dtype",
+     .getter = "get_autocast_dtype",
+     .takes_device = true,
+     .is_dtype = true},
+    {.key = "default_dtype", .name = "the default dtype", .getter = "get_default_dtype", .is_dtype = true},
+    {.key = "function_mode", .name = "a torch function mode", .getter = "_is_torch_function_mode_enabled"},
+    {.key = "dispatch_mode", .name = "a torch dispatch mode", .getter = "_len_torch_dispatch_stack"},
+    {.key = "forward_ad", .name = "forward-mode autodiff", .getter = nullptr},
+    {.key = "flash_attention", .name = "flash attention", .getter = "_get_flash_sdp_enabled"},
+    {.key = "math_attention", .name = "math attention", .getter = "_get_math_sdp_enabled"},
+    {.key = "reduced_precision_attention",
+     .name = "reduced precision in math attention",
+     .getter = "_get_math_sdp_allow_fp16_bf16_reduction"},
+    {.key = "mkldnn", .name = "MKL-DNN", .getter = "_get_mkldnn_enabled"},
+    {.key = "deterministic", .name = "the use of deterministic algorithms", .getter = "_get_deterministic_algorithms"},
 };
 static_assert(std::size(kSwitches) == Modes::kSwitchCount);
 
@@ -79,6 +86,15 @@ uint64_t KeyBit(const char* key) {
 std::string SwitchText(Modes::Switch which, int value) {
   if (kSwitches[which].is_dtype && DtypeOf(value) != nullptr) return Str(DtypeOf(value));
   return value != 0 ? "on" : "off";
+}
+
+// What the fast path's included and excluded keys differ by from the thread's true ones.
+std::array<uint64_t, 2> KeyDefaults() {
+  if (fast.switches.context == nullptr) return {0, 0};
+  static PyObject* const included = TorchAttr("_C._dispatch_tls_local_include_set");
+  static PyObject* const excluded = TorchAttr("_C._dispatch_tls_local_exclude_set");
+  const uint64_t* keys = internal::ThreadDispatchKeys();
+  return {keys[0] ^ ReadKeysThroughPython(included), keys[1] ^ ReadKeysThroughPython(excluded)};
 }
 
 int64_t AutocastDepth() {
@@ -150,6 +166,34 @@ std::string Modes::Describe(const Modes& now) const {
   }
   if (now == *this) return "";
   return now.Obstacle().empty() ? "the thread's dispatch keys changed" : std::string(now.Obstacle());
+}
+
+Ref Modes::ToDict() const {
+  const auto [included, excluded] = KeyDefaults();
+  Ref dict = Ref::Steal(
+      Py_BuildValue("{sKsK}", "included_keys", included_keys_ ^ included, "excluded_keys", excluded_keys_ ^ excluded));
+  for (int i = 0; dict && i < kSwitchCount; ++i) {
+    PyObject* value = kSwitches[i].is_dtype ? DtypeOf(switches_[i]) : PyBoolean(switches_[i] != 0);
+    if (PyDict_SetItemString(dict.get(), kSwitches[i].key, value != nullptr ? value : Py_None) < 0) return {};
+  }
+  return dict;
+}
+
+std::optional<Modes> Modes::FromDict(PyObject* dict) {
+  const auto read = [dict](const char* key) { return Ref::Steal(PyMapping_GetItemString(dict, key)); };
+  Modes modes;
+  for (int i = 0; i < kSwitchCount; ++i) {
+    const Ref value = read(kSwitches[i].key);
+    if (!value) return std::nullopt;
+    modes.switches_[i] = kSwitches[i].is_dtype ? ScalarTypeOf(value.get()) : static_cast<int>(value.get() == Py_True);
+  }
+  const Ref included = read("included_keys");
+  const Ref excluded = included ? read("excluded_keys") : Ref();
+  if (!excluded) return std::nullopt;
+  const std::array defaults = KeyDefaults();
+  modes.included_keys_ = ToInteger(included) ^ defaults[0];
+  modes.excluded_keys_ = ToInteger(excluded) ^ defaults[1];
+  return modes;
 }
 
 bool GradEnabled() {

@@ -5,8 +5,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "bridge/python/ref.h"
 
 namespace dynamo::bridge {
 
@@ -50,6 +53,11 @@ class Modes {
 
   // How `now` differs from these, such as "grad mode is off, expected on". Empty if they are equal.
   std::string Describe(const Modes& now) const;
+
+  // To and from a dict with a lasting name for each switch, which holds in any process with this release of PyTorch.
+  // These two set a Python error if they fail.
+  Ref ToDict() const;
+  static std::optional<Modes> FromDict(PyObject* dict);
 
  private:
   // The thread's dispatch keys, which is where functorch, jit tracing and the like show.

@@ -74,6 +74,23 @@ absl::StatusOr<TensorFacts> TensorFacts::Of(PyObject* tensor) {
   return facts;
 }
 
+absl::StatusOr<TensorFacts> TensorFacts::Make(PyObject* dtype, absl::Span<const int64_t> sizes,
+                                              absl::Span<const int64_t> strides, bool requires_grad,
+                                              bool is_inference) {
+  const int code = ScalarTypeOf(dtype);
+  if (code < 0) return absl::InvalidArgumentError(absl::StrCat(Repr(dtype), " is not a plain dtype"));
+  if (sizes.size() != strides.size()) return absl::InvalidArgumentError("a tensor needs one stride for each size");
+  TensorFacts facts;
+  facts.dispatch_keys_ = is_inference ? internal::inference_keys : internal::plain_keys;
+  facts.dtype_code_ = code;
+  facts.dtype_ = DtypeOf(code);
+  facts.requires_grad_ = requires_grad;
+  facts.is_inference_ = is_inference;
+  facts.geometry_.assign(sizes.begin(), sizes.end());
+  facts.geometry_.insert(facts.geometry_.end(), strides.begin(), strides.end());
+  return facts;
+}
+
 bool TensorFacts::Matches(PyObject* tensor) const {
   if (internal::fast.layout.tail_offset == 0) {
     const absl::StatusOr<TensorFacts> now = Of(tensor);

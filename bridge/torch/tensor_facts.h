@@ -19,6 +19,10 @@ class TensorFacts {
   // Reads the facts of `tensor`, or says why it cannot be compiled: it is not a dense, plain CPU tensor.
   static absl::StatusOr<TensorFacts> Of(PyObject* tensor);
 
+  // The facts of a dense CPU tensor that need not exist. Fails if `dtype` is not a dtype that can be compiled.
+  static absl::StatusOr<TensorFacts> Make(PyObject* dtype, absl::Span<const int64_t> sizes,
+                                          absl::Span<const int64_t> strides, bool requires_grad, bool is_inference);
+
   // Whether `tensor`, which must satisfy IsTensor(), has these facts. Runs no Python code for a Tensor or Parameter.
   bool Matches(PyObject* tensor) const;
 

@@ -30,8 +30,8 @@ Ref RegisterHook(Tracer& t, PyObject* callee, Args& args) {
   if (!CD_TRY(RequiresGrad(t, *tensor)) || (kLeafOnly && !is_leaf)) return t.Break(Reason::kRaises, "RuntimeError");
   if (!is_leaf) t.recorder.Freeze(tensor->payload.get());  // A write would move the hook to a later node.
   Ref handle = t.heap.New(Object::Kind::kInstance, bridge::AsType(bridge::TorchAttr("utils.hooks.RemovableHandle")));
-  t.deferred_calls.push_back(
-      {Own(bridge::CFunction<RegisterIntoHandle>()), {Known(t, callee), Own(args[0]), Own(args[1]), handle}});
+  t.deferred_calls.push_back({Own(bridge::CFunction<"register_into_handle", RegisterIntoHandle>()),
+                              {Known(t, callee), Own(args[0]), Own(args[1]), handle}});
   return handle;
 }
 
@@ -71,12 +71,9 @@ Ref MakeSubclass(Tracer& t, PyObject* callee, Args& args) {
       (requires_grad && !bridge::IsTrue(bridge::CallMethod(stand_in, "is_floating_point")))) {
     return Unmodelled(t, callee);
   }
-  static PyMethodDef frozen = {"make_frozen_parameter", MakeParameter<false>, METH_O, nullptr};
-  static PyMethodDef trained = {"make_parameter", MakeParameter<true>, METH_O, nullptr};
-  const Ref make =
-      CD_TRY(Ref::Steal(PyCFunction_NewEx(requires_grad ? &trained : &frozen, nullptr, CD_NAME("cdynamo"))));
-  const auto results =
-      t.recorder.RecordAutograd(make.get(), {stand_in}, {requires_grad ? Gradient::kLeaf : Gradient::kNone});
+  PyObject* make = requires_grad ? CFunction<"make_parameter", MakeParameter<true>, METH_O>()
+                                 : CFunction<"make_frozen_parameter", MakeParameter<false>, METH_O>();
+  const auto results = t.recorder.RecordAutograd(make, {stand_in}, {requires_grad ? Gradient::kLeaf : Gradient::kNone});
   return results.ok() ? TensorFor(t, results->front(), bridge::ParameterType()) : Refuse(t, results.status());
 }
 

@@ -194,8 +194,9 @@ class Application {
   }
 
   Ref NewStandInApply() {
-    const Ref attributes = CD_TRY(Ref::Steal(Py_BuildValue(
-        "{sNss}", "forward", PyStaticMethod_New(bridge::CFunction<HandOver>()), "__module__", "cdynamo")));
+    const Ref attributes = CD_TRY(Ref::Steal(
+        Py_BuildValue("{sNss}", "forward", PyStaticMethod_New(bridge::CFunction<"hand_over_outputs", HandOver>()),
+                      "__module__", "cdynamo")));
     PyObject* base = TorchAttr("autograd.Function");
     const Ref name = CD_TRY(Force(t_, CD_TRY(GetAttr(t_, class_, CD_NAME("__name__")))));
     const Ref stand_in = CD_TRY(
@@ -239,8 +240,7 @@ class Application {
     }
     const Ref state =
         CD_TRY(bridge::NewTuple({CD_TRY(NewStandInApply()).get(), CD_TRY(bridge::NewTuple(parts)).get()}));
-    static PyMethodDef definition = {"attach_backward", AttachBackward, METH_VARARGS, nullptr};
-    const Ref attach = CD_TRY(Ref::Steal(PyCFunction_NewEx(&definition, state.get(), CD_NAME("cdynamo"))));
+    const Ref attach = CD_TRY(bridge::named_function<"attach_backward", AttachBackward>.Bind(state.get()));
     const auto results = t_.recorder.RecordAutograd(attach.get(), operands, gradients);
     if (!results.ok()) return Refuse(t_, results.status());
     for (size_t k = 0; k < tensors.size(); ++k) {

@@ -128,7 +128,7 @@ Ref NewPartial(Tracer& t, PyObject* callee, Args& args) {
   Ref partial = NewMade(t, bridge::AsType(callee),
                         {function, CD_TRY(bridge::NewTuple(args.positional)), CD_TRY(KeywordDict(args))});
   Object& object = *AsObject(partial);
-  object.maker = Own(CFunction<MakePartial>());
+  object.maker = Own(CFunction<"make_partial", MakePartial>());
   for (size_t i = 0; i < 3; ++i) InitField(object, PartialFields()[i], object.parts[i]);
   return partial;
 }

@@ -146,7 +146,7 @@ Ref TypeNew(Tracer& t, PyObject* callee, Args& args) {
   }
   CD_TRY(SplitNamespace(t, names, placeholders, attributes));
 
-  PyObject* make = CFunction<MakeHollowClass>();
+  PyObject* make = CFunction<"make_hollow_class", MakeHollowClass>();
   const Ref name = CD_TRY(Concrete(t, args[1]));
   const Ref real = bridge::Call(
       make, {bridge::AsObject(metaclass), name.get(), bridge::NewTuple(real_bases).get(), placeholders.get()});

@@ -144,13 +144,14 @@ Ref Sum(Tracer& t, PyObject* callee, Args& args) {
   if (args.Are(1) && (TypeOf(t, args[0]) == &PyList_Type || TypeOf(t, args[0]) == &PyTuple_Type)) {
     Args numbers;
     numbers.positional = CD_TRY(Collect(t, args[0]));
-    if (Ref total =
-            AreVaryingNumbers(t, numbers) ? Computed(t, CFunction<SumArguments>(), numbers, "sum({}, ...)") : Ref())
+    if (Ref total = AreVaryingNumbers(t, numbers)
+                        ? Computed(t, CFunction<"sum_arguments", SumArguments>(), numbers, "sum({}, ...)")
+                        : Ref())
       return total;
   }
   const Ref iterator = CD_TRY(Iterate(t, args[0]));
-  args.positional[0] =
-      CD_TRY(bridge::Call(bridge::AsObject(&PyMap_Type), {CFunction<ForceItem, METH_O>(), iterator.get()}));
+  args.positional[0] = CD_TRY(
+      bridge::Call(bridge::AsObject(&PyMap_Type), {CFunction<"force_item", ForceItem, METH_O>(), iterator.get()}));
   return Inspecting(t, callee, args);
 }
 

@@ -3,6 +3,7 @@
 
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
+#include "tracer/conditions.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
@@ -34,19 +35,6 @@ Frame* FrameAt(Tracer& t, size_t skipped, Value stacklevel) {
 
 Ref LineOf(const Frame& frame) { return bridge::NewInt(frame.code->code.instructions[frame.index].position.line); }
 
-// Whether some filter may turn a warning of this category into an exception.
-bool MayRaise(PyObject* category) {
-  static PyObject* const module = bridge::Import("warnings").release();
-  PyObject* filters = PyDict_GetItem(PyModule_GetDict(module), CD_NAME("filters"));
-  return filters == nullptr || !PyList_Check(filters) ||
-         std::ranges::any_of(ItemsOf(filters), [category](PyObject* filter) {
-           if (!PyTuple_Check(filter) || Py_SIZE(filter) != 5 || !PyType_Check(ItemsOf(filter)[2])) return true;
-           return PyUnicode_Check(ItemsOf(filter)[0]) &&
-                  PyUnicode_CompareWithASCIIString(ItemsOf(filter)[0], "error") == 0 &&
-                  PyType_IsSubtype(bridge::AsType(category), bridge::AsType(ItemsOf(filter)[2])) != 0;
-         });
-}
-
 // Takes the message, the category, the file, the line and the globals.
 PyObject* SendWarning(PyObject* /*self*/, PyObject* arguments) {
   const std::span items = ItemsOf(arguments);
@@ -66,14 +54,12 @@ Ref Warn(Tracer& t, PyObject* callee, Args& args) {
   category = IsNone(t, category) ? Own(PyExc_UserWarning) : CD_TRY(Concrete(t, category));
   if (!PyType_Check(category.get()) || !IsSubtype(t, bridge::AsType(category.get()), bridge::AsType(PyExc_Warning)))
     return BadCall(t);
-  const bool raises = MayRaise(category.get());
+  const bool raises = WarningMayRaise(category.get());
   const std::string name = bridge::AsType(category.get())->tp_name;
-  t.guards.Expect(name + (raises ? " may be an error" : " is not an error"),
-                  {.holds = [category, raises] { return MayRaise(category.get()) == raises; },
-                   .explain = [name] { return "the warning filters for " + name + " changed"; }});
+  ExpectWarningMayRaise(t.guards, category.get(), raises);
   if (raises) return t.Break(Reason::kRaises, name);
   Frame& frame = *CD_TRY(FrameAt(t, 0, Argument(args, 2, "stacklevel", bridge::NewInt(1))));
-  t.deferred_calls.push_back({Own(CFunction<SendWarning>()),
+  t.deferred_calls.push_back({Own(CFunction<"send_warning", SendWarning>()),
                               {message, Constant(t, category.get()), Own(frame.code->object->co_filename),
                                CD_TRY(LineOf(frame)), CD_TRY(Globals(t, frame))}});
   return None();
@@ -112,7 +98,7 @@ Ref Log(Tracer& t, PyObject* callee, Args& args) {
   });
   const Frame& frame = *CD_TRY(FrameAt(t, outside - t.frames.rbegin(), stacklevel ? stacklevel : bridge::NewInt(1)));
   const PyCodeObject& code = *frame.code->object;
-  t.deferred_calls.push_back({Own(CFunction<SendRecord>()),
+  t.deferred_calls.push_back({Own(CFunction<"send_log_record", SendRecord>()),
                               {Own(args[0]), Own(args[1]), Own(code.co_filename), CD_TRY(LineOf(frame)), Own(args[2]),
                                Own(args[3]), Own(code.co_name)}});
   return None();

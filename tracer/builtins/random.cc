@@ -56,17 +56,17 @@ Ref Draw(Tracer& t, PyObject* function, Args& args) {
   // A branch on a draw needs a graph for each outcome, so CPython draws unless that is forbidden.
   if (!t.fullgraph) return t.Break(Reason::kUnknownFunction, "random.Random");
   if (generator->parts.empty()) {
-    generator->parts = {CD_TRY(Computed(t, CFunction<CopyGenerator, METH_O>(), {self}, "copy({})"))};
+    generator->parts = {CD_TRY(Computed(t, CFunction<"copy_random", CopyGenerator, METH_O>(), {self}, "copy({})"))};
     generator->compared = true;
-    t.deferred_calls.push_back({Own(CFunction<AssignState>()), {self, generator->parts[0]}});
+    t.deferred_calls.push_back({Own(CFunction<"assign_random_state", AssignState>()), {self, generator->parts[0]}});
   }
   args.positional.insert(args.positional.begin(),
                          {CD_TRY(bridge::NewInt(t.instructions)), Own(function), generator->parts[0]});
-  Ref drawn = Computed(t, CFunction<DrawFrom>(), args, "<random draw>");
+  Ref drawn = Computed(t, CFunction<"draw_from_random", DrawFrom>(), args, "<random draw>");
   return drawn ? drawn : t.Break(Reason::kRaises, "ValueError");
 }
 
-Ref Below(Tracer& t, PyObject* /*callee*/, Args& args) { return Draw(t, CFunction<DrawBelow>(), args); }
+Ref Below(Tracer& t, PyObject* /*callee*/, Args& args) { return Draw(t, CFunction<"draw_below", DrawBelow>(), args); }
 
 Ref Seed(Tracer& t, PyObject* callee, Args& args) {
   const bool reproducible = args.Are(2) && TypeOf(t, args[1]) == &PyLong_Type;
@@ -85,7 +85,7 @@ Ref NewGenerator(Tracer& t, PyObject* callee, Args& args) {
   if (type == nullptr || bridge::AsObject(type) == RandomType()) return Unmodelled(t, callee);
   Ref generator = t.heap.New(Object::Kind::kInstance, type);
   const Ref state = CD_TRY(bridge::Call(RandomType(), {Py_False}));
-  AsObject(generator)->maker = Own(CFunction<MakeGenerator>());
+  AsObject(generator)->maker = Own(CFunction<"make_random", MakeGenerator>());
   AsObject(generator)->parts = {Known(t, state.get()), Own(args[0])};
   return generator;
 }

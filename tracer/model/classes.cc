@@ -1,6 +1,6 @@
 #include "tracer/model/classes.h"
 
-#include "absl/strings/str_cat.h"
+#include "tracer/conditions.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/library_types.h"
@@ -24,13 +24,6 @@ Maybe<bool> Classify(Tracer& t, Value value, Value classes, PyObject* method) {
   if (method == CD_NAME("__instancecheck__") && RealConstant(forced) == bridge::AsObject(TypeOf(t, value))) return true;
   const Ref verdict = CD_TRY(CallSpecial(t, forced, method, {value}));
   return verdict ? Truth(t, verdict) : BadCall(t);
-}
-
-// Changes whenever a class is registered with any abstract base class.
-long long RegistrationCount() {
-  static PyObject* const token = bridge::Import("abc", "get_cache_token").release();
-  const Ref count = bridge::Call(token);
-  return count ? PyLong_AsLongLong(count.get()) : -1;
 }
 
 }  // namespace
@@ -62,16 +55,7 @@ Maybe<bool> IsVirtualSubclass(Tracer& t, PyTypeObject* derived, PyTypeObject* ba
   if (!verdict) return t.Break(Reason::kRaises, bridge::TakeExceptionText());
   if (verdict.get() == Py_True) return true;  // ABCMeta remembers a yes for good.
 
-  const auto still_unrelated = [subclass, abstract, seen = RegistrationCount()]() mutable {
-    const long long now = RegistrationCount();
-    if (now != seen && bridge::Call(check, {abstract.get(), subclass.get()}).get() == Py_False) seen = now;
-    bridge::DropException();
-    return now == seen;
-  };
-  const std::string names = absl::StrCat(derived->tp_name, ", ", base->tp_name);
-  t.guards.Expect(absl::StrCat("not issubclass(", names, ")"),
-                  {.holds = still_unrelated,
-                   .explain = [names] { return absl::StrCat("issubclass(", names, ") has become true"); }});
+  ExpectNotSubclass(t.guards, subclass.get(), abstract.get());
   return false;
 }
 

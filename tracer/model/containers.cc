@@ -32,10 +32,10 @@ Ref BuiltinState(PyObject* real) {
 }
 
 // The lazy result of reading an existing object with `kRead`.
-template <Ref (*kRead)(PyObject*)>
+template <bridge::FunctionName kName, Ref (*kRead)(PyObject*)>
 Ref Read(Tracer& t, const Object& object, const char* pattern) {
   return Lazy(t, CD_TRY(kRead(object.real.get())).get(),
-              t.guards.Call(CFunction<CallReader<kRead>, METH_O>(), {object.source}, pattern));
+              t.guards.Call(CFunction<kName, CallReader<kRead>, METH_O>(), {object.source}, pattern));
 }
 
 Ref ReadMember(Tracer& t, const Object& object, PyTypeObject* base, PyObject* name, const char* pattern) {
@@ -60,8 +60,8 @@ Ref CopyDict(Tracer& t, const Object& object, PyTypeObject* base) {
     }
     return copy;
   }
-  const Ref lazy_keys = CD_TRY(Force(t, CD_TRY(Read<guards::KeysOf>(t, object, "list({})"))));
-  const Ref values = CD_TRY(Force(t, CD_TRY(Read<guards::ValuesOf>(t, object, "list({}.values())"))));
+  const Ref lazy_keys = CD_TRY(Force(t, CD_TRY(Read<"keys_of", guards::KeysOf>(t, object, "list({})"))));
+  const Ref values = CD_TRY(Force(t, CD_TRY(Read<"values_of", guards::ValuesOf>(t, object, "list({}.values())"))));
   for (size_t i = 0; i < ItemsOf(values).size(); ++i) {
     CD_TRY(Check(PyObject_SetItem(copy.get(), CD_TRY(ForceDeep(t, ItemsOf(lazy_keys)[i])).get(), ItemsOf(values)[i])));
   }
@@ -70,7 +70,7 @@ Ref CopyDict(Tracer& t, const Object& object, PyTypeObject* base) {
 
 // A set's order depends on how it was built, so the copy is built in a way that gives the original's.
 Ref CopySet(Tracer& t, Object& object, PyTypeObject* base) {
-  const Ref items = CD_TRY(ForceDeep(t, CD_TRY(Read<BuiltinState>(t, object, "tuple({})"))));
+  const Ref items = CD_TRY(ForceDeep(t, CD_TRY(Read<"builtin_state", BuiltinState>(t, object, "tuple({})"))));
   const auto has_order = [&](const Ref& copy) {
     const Ref order = copy ? ContentsOf(copy.get()) : Ref();
     return order && std::ranges::equal(ItemsOf(order), ItemsOf(items));
@@ -95,7 +95,7 @@ Ref Copy(Tracer& t, Object& object) {
   if (PyType_IsSubtype(base, &PyDict_Type) != 0) return CopyDict(t, object, base);
   if (base == &PySet_Type || base == &PyFrozenSet_Type) return CopySet(t, object, base);
   if (PyExceptionClass_Check(base)) return t.Break(Reason::kOutsideException, "the state of a raised exception");
-  Ref state = CD_TRY(Force(t, CD_TRY(Read<BuiltinState>(t, object, "{}"))));
+  Ref state = CD_TRY(Force(t, CD_TRY(Read<"builtin_state", BuiltinState>(t, object, "{}"))));
   if (base != Types().deque) return state;
   const Ref limit = CD_TRY(Force(t, CD_TRY(ReadMember(t, object, base, CD_NAME("maxlen"), "{}.maxlen"))));
   return bridge::Call(bridge::AsObject(base), {state.get(), limit.get()});
@@ -295,7 +295,7 @@ Done ListAppend(Tracer& t, Value list, Value item) {
 Ref ListLength(Tracer& t, Value list) {
   const Object* object = Uncopied(list);
   if (object == nullptr) return ListSize(CD_TRY(RawOf(t, list)));
-  Ref length = CD_TRY(Read<ListSize>(t, *object, "len({})"));
+  Ref length = CD_TRY(Read<"list_size", ListSize>(t, *object, "len({})"));
   if (object->appended.empty()) return length;
   return Binary(t, bytecode::BinaryOperator::kAdd, length, CD_TRY(bridge::NewInt(std::ssize(object->appended))));
 }

@@ -1,5 +1,6 @@
 #include "tracer/model/exceptions.h"
 
+#include "tracer/conditions.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/values.h"
@@ -16,9 +17,7 @@ bool IsNamed(PyObject* descriptor, const char* name) {
 // Guards that no exception is being handled around the compiled code, which would show where the trace has none.
 Done RequireNoneOutside(Tracer& t) {
   if (t.handling_outside) return t.Break(Reason::kOutsideException, "the exception being handled");
-  t.guards.Expect("no exception is being handled",
-                  {.holds = [] { return !Ref::Steal(PyErr_GetHandledException()); },
-                   .explain = [] { return std::string("an exception is being handled"); }});
+  ExpectNoHandledException(t.guards);
   return kDone;
 }
 

@@ -95,7 +95,7 @@ Ref ClassDict(Tracer& t, PyTypeObject* type) {
 Maybe<Ref> InstanceDict(Tracer& t, Value owner) {
   Object* object = AsObject(owner);
   if (object != nullptr && object->existed() && PyType_IsSubtype(object->type(), Types().thread_local_type) != 0) {
-    const Ref dict = Computed(t, CFunction<DictOfThisThread, METH_O>(), {owner}, "{}.__dict__");
+    const Ref dict = Computed(t, CFunction<"dict_of_this_thread", DictOfThisThread, METH_O>(), {owner}, "{}.__dict__");
     return dict ? CD_TRY(Force(t, dict)) : t.Break(Reason::kRaises, "an exception in `__init__`");
   }
   if (object == nullptr || !bridge::HasInstanceDict(object->type())) return Ref();

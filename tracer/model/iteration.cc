@@ -186,7 +186,8 @@ Maybe<Ref> NextOfExisting(Tracer& t, Object& iterator) {
   if (item.get() == Py_NotImplemented) return t.Break(Reason::kOutsideIterator, Describe(t, iterator.self()));
   CD_TRY(RequireUnchangedContainer(t, iterator));
   const guards::SourceId skip = t.guards.Constant(CD_TRY(bridge::NewInt(iterator.consumed)).get());
-  const guards::SourceId source = t.guards.Call(CFunction<Peek>(), {iterator.source, skip}, "list({})[{}]");
+  const guards::SourceId source =
+      t.guards.Call(CFunction<"peek_iterator", Peek>(), {iterator.source, skip}, "list({})[{}]");
   ++iterator.consumed;
   t.guards.ExpectPresent(source, static_cast<bool>(item));
   if (!item) return Ref();

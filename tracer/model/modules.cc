@@ -1,5 +1,6 @@
 #include "tracer/model/modules.h"
 
+#include "tracer/conditions.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/values.h"
 
@@ -10,15 +11,7 @@ namespace {
 // Passes the pending ImportError to the traced program. The guards try the import again, as eager would on each call.
 Failure RaiseImportError(Tracer& t, PyObject* importer, std::initializer_list<PyObject*> arguments) {
   Ref error = bridge::TakeException();
-  const std::string text = bridge::Str(error.get());
-  const auto still_fails = [importer = Own(importer), tuple = CD_TRY(bridge::NewTuple(arguments))] {
-    const bool fails = !Ref::Steal(PyObject_Call(importer.get(), tuple.get(), nullptr)) &&
-                       PyErr_ExceptionMatches(PyExc_ImportError) != 0;
-    bridge::DropException();
-    return fails;
-  };
-  t.guards.Expect("an import fails: " + text,
-                  {.holds = still_fails, .explain = [text] { return "it is no longer true that " + text; }});
+  ExpectImportFails(t.guards, importer, CD_TRY(bridge::NewTuple(arguments)).get(), bridge::Str(error.get()));
   PyException_SetTraceback(error.get(), Py_None);
   PyErr_SetRaisedException(error.release());
   return {};

@@ -34,8 +34,7 @@ PyObject* GradientOfLeaf(PyObject* /*self*/, PyObject* tensor) {
 
 Ref ReadGradient(Tracer& t, Object& tensor, PyObject* descriptor) {
   if (!CD_TRY(IsLeaf(t, tensor))) return Unknown(t, descriptor);
-  static PyMethodDef definition = {"gradient_of_leaf", GradientOfLeaf, METH_O, nullptr};
-  static PyObject* const getter = PyCFunction_New(&definition, nullptr);
+  PyObject* getter = CFunction<"gradient_of_leaf", GradientOfLeaf, METH_O>();
   return tensor.existed() ? ReadOutside(t, tensor, getter, "{}.grad") : None();
 }
 
@@ -87,8 +86,7 @@ Done SetRequiresGrad(Tracer& t, Object& tensor, bool wanted) {
   if (!wanted || !is_floating || tensor.existed() || t.recorder.IsInference(stand_in)) {
     return t.Break(Reason::kTensorOperation, "it changes `requires_grad`");
   }
-  static PyMethodDef definition = {"require_gradient", RequireGradient, METH_O, nullptr};
-  static PyObject* const require = PyCFunction_NewEx(&definition, nullptr, CD_NAME("cdynamo"));
+  PyObject* require = CFunction<"require_gradient", RequireGradient, METH_O>();
   const auto results = t.recorder.RecordAutograd(require, {stand_in}, {Gradient::kLeaf});
   if (!results.ok()) return Refuse(t, results.status());
   Rebind(t, tensor, results->front());

@@ -181,7 +181,7 @@ Ref TensorFor(Tracer& t, Value stand_in, PyTypeObject* type) {
   t.heap.Remember(stand_in, tensor);
   // The graph knows only its caller's inference mode, and otherwise gives an ordinary tensor.
   if (t.recorder.IsInference(stand_in) && !bridge::Modes::Current().inference()) {
-    AsObject(tensor)->maker = Own(bridge::CFunction<ToInferenceTensor, METH_O>());
+    AsObject(tensor)->maker = Own(bridge::CFunction<"to_inference_tensor", ToInferenceTensor, METH_O>());
     AsObject(tensor)->parts = {make()};
   }
   return tensor;

@@ -63,7 +63,9 @@ Maybe<Ref> Lifted(Tracer& t, Value number, const Ref* beside, bool promotes = fa
   if (tensor == nullptr || (type != &PyLong_Type && type != &PyFloat_Type)) return Ref();
   if (AsObject(number, Object::Kind::kAddress) != nullptr) return Ref();
   const Ref dtype = EquivalentDtype(t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))), type, promotes);
-  return dtype ? Computed(t, bridge::CFunction<NumberToTensor>(), {number, dtype}, "torch.tensor({})") : Ref();
+  return dtype
+             ? Computed(t, bridge::CFunction<"number_to_tensor", NumberToTensor>(), {number, dtype}, "torch.tensor({})")
+             : Ref();
 }
 
 Done Lift(Tracer& t, Ref* operand, const Ref* beside, bool promotes = false) {

@@ -159,7 +159,7 @@ Done BuildString(Tracer& t, Frame& frame, const Instruction& in) {
     if (!stays) piece = CD_TRY(Unwrap(t, piece));
     lazy |= stays;
   }
-  PyObject* concatenate = CFunction<Concatenate>();
+  PyObject* concatenate = CFunction<"concatenate_strings", Concatenate>();
   return Push(frame, lazy ? Computed(t, concatenate, pieces, "{} + {} + ...") : CallNatively(t, concatenate, pieces));
 }
 
