@@ -8,10 +8,12 @@ cc_library(
     srcs = [
         "callback_handler.cc",
         "compile_id.cc",
+        "metrics.cc",
     ],
     hdrs = [
         "callback_handler.h",
         "compile_id.h",
+        "metrics.h",
     ],
     visibility = ["//visibility:public"],
     deps = ["@abseil"],

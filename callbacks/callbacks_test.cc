@@ -1,4 +1,6 @@
 #include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <functional>
 #include <latch>
@@ -8,6 +10,7 @@
 
 #include "callbacks/callback_handler.h"
 #include "callbacks/compile_id.h"
+#include "callbacks/metrics.h"
 
 namespace dynamo::callbacks {
 namespace {
@@ -129,6 +132,86 @@ TEST_F(CallbackHandlerTest, ACallbackMayRemoveItself) {
   EXPECT_TRUE(Compile("0/0").ok());
   EXPECT_THAT(log_, ElementsAre("next 0/0", "compile 0/0"));
   EXPECT_THAT(handler_.List(Phase::kStart), ElementsAre(next));
+}
+
+class LoggingHost : public CallbackHost {
+ public:
+  explicit LoggingHost(std::vector<std::string>& log) : log_(log) {}
+  absl::Status Run(Phase phase, const CallbackArgs& /*args*/) override {
+    log_.emplace_back(phase == Phase::kStart ? "host start" : "host end");
+    return absl::OkStatus();
+  }
+  void Clear() override { log_.emplace_back("host cleared"); }
+  void Block(absl::FunctionRef<void()> wait) override {
+    blocked.count_down();
+    wait();
+  }
+
+  std::latch blocked{1};
+
+ private:
+  std::vector<std::string>& log_;
+};
+
+TEST_F(CallbackHandlerTest, RunsAndClearsTheHostsCallbacks) {
+  handler_.SetHost(std::make_shared<LoggingHost>(log_));
+  Add(Phase::kStart, "start");
+  EXPECT_TRUE(Compile("0/0").ok());
+  EXPECT_TRUE(handler_.Clear().ok());
+  EXPECT_THAT(log_, ElementsAre("start 0/0", "host start", "compile 0/0", "host end", "host cleared"));
+}
+
+TEST_F(CallbackHandlerTest, WithAHostAThreadWaitsForTheStartCallbacks) {
+  const auto host = std::make_shared<LoggingHost>(log_);
+  handler_.SetHost(host);
+  std::thread joiner;
+  handler_.Register(Phase::kStart, std::make_shared<FunctionCallback>([&](const CallbackArgs&) {
+                      joiner = std::thread([&] {
+                        EXPECT_TRUE(handler_.BeginCompilation({}).ok());
+                        log_.emplace_back("joined");
+                      });
+                      host->blocked.wait();
+                      return absl::OkStatus();
+                    }));
+  EXPECT_TRUE(handler_.BeginCompilation({}).ok());
+  joiner.join();
+  EXPECT_THAT(log_, ElementsAre("host start", "joined"));
+}
+
+TEST_F(CallbackHandlerTest, AForkedChildKeepsOnlyItsOwnCompilations) {
+  Add(Phase::kEnd, "end");
+  std::thread([&] { EXPECT_TRUE(handler_.BeginCompilation({}).ok()); }).join();
+  EXPECT_TRUE(handler_.BeginCompilation({}).ok());
+  const std::jthread contender([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) handler_.List(Phase::kEnd);
+  });
+  const auto end_in_child = [&] {
+    alarm(60);
+    _exit(handler_.EndCompilation({}).ok() && log_.size() == 1 ? 0 : 1);
+  };
+  for (int i = 0; i < 20; ++i) {
+    const pid_t child = fork();
+    if (child == 0) end_in_child();
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
+}
+
+TEST(MetricsLogTest, KeepsTheLatestCompilationsAndAllTimes) {
+  MetricsLog log;
+  for (int i = 0; i < 70; ++i) {
+    CompilationMetrics metrics;
+    metrics.id.frame_id = i;
+    log.Add(metrics);
+    log.AddTime(i < 68 ? "trace" : "backend", i);
+  }
+  EXPECT_EQ(log.compilations().size(), 64U);
+  EXPECT_EQ(log.compilations().front().id.frame_id, 6);
+  log.ClearCompilations();
+  EXPECT_THAT(log.compilations(), IsEmpty());
+  EXPECT_EQ(log.phases().front().name, "trace");
+  EXPECT_THAT(log.phases().back().seconds, ElementsAre(68, 69));
 }
 
 TEST(CompileIdTest, Prints) {

@@ -1,20 +1,41 @@
 #include "runtime/log.h"
 
 #include "absl/strings/str_cat.h"
-#include "bridge/python/ref.h"
 
 namespace dynamo::runtime {
+namespace {
 
-void Log(const char* topic, Level level, absl::FunctionRef<std::string()> message) {
-  using bridge::Ref;
+using bridge::Ref;
+
+// Null unless it is enabled for `level`.
+Ref EnabledLogger(const char* topic, Level level) {
   const Ref name = bridge::NewString(absl::StrCat("cdynamo.", topic));
   const Ref logger = bridge::Call(bridge::Import("logging", "getLogger").get(), {name.get()});
-  const Ref number = bridge::NewInt(static_cast<int>(level));
-  if (bridge::CallMethod(logger.get(), "isEnabledFor", {number.get()}).get() == Py_True) {
-    bridge::CallMethod(logger.get(), "log", {number.get(), bridge::NewString(message()).get()});
-  }
-  if (PyErr_ExceptionMatches(PyExc_Exception) != 0) PyErr_WriteUnraisable(logger.get());
+  const Ref enabled = bridge::CallMethod(logger.get(), "isEnabledFor", {bridge::NewInt(static_cast<int>(level)).get()});
+  return enabled.get() == Py_True ? logger : Ref();
+}
+
+}  // namespace
+
+void Log(const char* topic, Level level, absl::FunctionRef<std::string()> message) {
+  const ErrorShield shield;
+  const Ref logger = EnabledLogger(topic, level);
+  if (!logger) return;
+  const std::string text = message();
+  if (PyErr_Occurred() != nullptr) return;
+  bridge::CallMethod(logger.get(), "log",
+                     {bridge::NewInt(static_cast<int>(level)).get(), bridge::NewString(text).get()});
+}
+
+bool IsLogged(const char* topic, Level level) {
+  const ErrorShield shield;
+  return static_cast<bool>(EnabledLogger(topic, level));
+}
+
+ErrorShield::~ErrorShield() {
+  if (PyErr_ExceptionMatches(PyExc_Exception) != 0) PyErr_WriteUnraisable(nullptr);
   bridge::DropException();
+  PyErr_SetRaisedException(pending_.release());
 }
 
 }  // namespace dynamo::runtime

@@ -1,6 +1,5 @@
 #include "runtime/python/callback_handler.h"
 
-#include <algorithm>
 #include <array>
 
 #include "runtime/dynamo.h"
@@ -13,23 +12,37 @@ using callbacks::CallbackArgs;
 using callbacks::CallbackHandler;
 using callbacks::Phase;
 
-// A failure travels in Python's error indicator. The first one stays there while later callbacks run.
-class PythonCallback final : public callbacks::Callback {
+// Two lists that Python code may change as it likes, and the function that runs one of them.
+class PythonCallbacks final : public callbacks::CallbackHost {
  public:
-  explicit PythonCallback(PyObject* function) : function_(Ref::Borrow(function)) {}
+  PythonCallbacks(PyObject* start, PyObject* end, PyObject* run)
+      : start_(Ref::Borrow(start)), end_(Ref::Borrow(end)), run_(Ref::Borrow(run)) {}
 
-  absl::Status Run(const CallbackArgs& args) override {
+  // A failure travels in Python's error indicator. The first one stays there while later callbacks run.
+  absl::Status Run(Phase phase, const CallbackArgs& args) override {
+    PyObject* list = phase == Phase::kStart ? start_.get() : end_.get();
+    if (PyList_GET_SIZE(list) == 0) return absl::OkStatus();
     Ref earlier = bridge::TakeException();
     const Ref result = Ref::Steal(
-        PyObject_CallFunction(function_.get(), "is", static_cast<int>(args.trigger), args.compile_id.c_str()));
+        PyObject_CallFunction(run_.get(), "Ois", list, static_cast<int>(args.trigger), args.compile_id.c_str()));
     if (earlier) PyErr_SetRaisedException(earlier.release());
     return result ? absl::OkStatus() : absl::AbortedError("a callback raised");
   }
 
-  PyObject* function() const { return function_.get(); }
+  void Clear() override {
+    for (PyObject* list : {start_.get(), end_.get()}) PyList_SetSlice(list, 0, PY_SSIZE_T_MAX, nullptr);
+  }
+
+  void Block(absl::FunctionRef<void()> wait) override {
+    PyThreadState* thread = PyEval_SaveThread();
+    wait();
+    PyEval_RestoreThread(thread);
+  }
 
  private:
-  Ref function_;
+  Ref start_;
+  Ref end_;
+  Ref run_;
 };
 
 struct HandlerObject {
@@ -39,13 +52,6 @@ struct HandlerObject {
 
 CallbackHandler& HandlerOf(PyObject* self) { return *reinterpret_cast<HandlerObject*>(self)->handler; }
 
-Phase PhaseOf(int at_end) { return at_end != 0 ? Phase::kEnd : Phase::kStart; }
-
-PyObject* FunctionOf(const std::shared_ptr<callbacks::Callback>& callback) {
-  const auto* python = dynamic_cast<const PythonCallback*>(callback.get());
-  return python != nullptr ? python->function() : nullptr;
-}
-
 PyObject* Finish(const absl::Status& status) {
   if (status.ok()) Py_RETURN_NONE;
   if (PyErr_Occurred() == nullptr) PyErr_SetString(PyExc_AssertionError, std::string(status.message()).c_str());
@@ -54,9 +60,15 @@ PyObject* Finish(const absl::Status& status) {
 
 PyObject* New(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   int of_compiler = 0;
-  PyObject* self = PyArg_ParseTuple(arguments, "p", &of_compiler) != 0 ? type->tp_alloc(type, 0) : nullptr;
-  if (self != nullptr)
-    reinterpret_cast<HandlerObject*>(self)->handler = of_compiler != 0 ? &CompileCallbacks() : new CallbackHandler;
+  PyObject* start = nullptr;
+  PyObject* end = nullptr;
+  PyObject* run = nullptr;
+  if (PyArg_ParseTuple(arguments, "pO!O!O", &of_compiler, &PyList_Type, &start, &PyList_Type, &end, &run) == 0)
+    return nullptr;
+  PyObject* self = type->tp_alloc(type, 0);
+  if (self == nullptr) return nullptr;
+  reinterpret_cast<HandlerObject*>(self)->handler = of_compiler != 0 ? &CompileCallbacks() : new CallbackHandler;
+  HandlerOf(self).SetHost(std::make_shared<PythonCallbacks>(start, end, run));
   return self;
 }
 
@@ -65,31 +77,6 @@ void Destroy(PyObject* self) {
   if (&HandlerOf(self) != &CompileCallbacks()) delete &HandlerOf(self);
   type->tp_free(self);
   Py_DECREF(type);
-}
-
-PyObject* Register(PyObject* self, PyObject* arguments) {
-  int at_end = 0;
-  PyObject* function = nullptr;
-  if (PyArg_ParseTuple(arguments, "pO", &at_end, &function) == 0) return nullptr;
-  HandlerOf(self).Register(PhaseOf(at_end), std::make_shared<PythonCallback>(function));
-  Py_RETURN_NONE;
-}
-
-PyObject* Remove(PyObject* self, PyObject* arguments) {
-  int at_end = 0;
-  PyObject* function = nullptr;
-  if (PyArg_ParseTuple(arguments, "pO", &at_end, &function) == 0) return nullptr;
-  const auto known = HandlerOf(self).List(PhaseOf(at_end));
-  const auto found = std::ranges::find(known, function, FunctionOf);
-  return Finish(found == known.end() ? absl::OkStatus() : HandlerOf(self).Remove(PhaseOf(at_end), **found));
-}
-
-PyObject* List(PyObject* self, PyObject* at_end) {
-  std::vector<PyObject*> functions;
-  const auto known = HandlerOf(self).List(PhaseOf(static_cast<int>(at_end == Py_True)));
-  std::ranges::transform(known, std::back_inserter(functions), FunctionOf);
-  std::erase(functions, nullptr);
-  return bridge::NewTuple(functions).release();
 }
 
 PyObject* Clear(PyObject* self, PyObject* /*unused*/) { return Finish(HandlerOf(self).Clear()); }
@@ -106,10 +93,7 @@ PyObject* Bracket(PyObject* self, PyObject* arguments) {
 }  // namespace
 
 bool AddCallbackHandler(PyObject* module) {
-  static std::array<PyMethodDef, 6> methods = {{
-      {"register", Register, METH_VARARGS, nullptr},
-      {"remove", Remove, METH_VARARGS, nullptr},
-      {"list", List, METH_O, nullptr},
+  static std::array<PyMethodDef, 3> methods = {{
       {"clear", Clear, METH_NOARGS, nullptr},
       {"bracket", Bracket, METH_VARARGS, nullptr},
   }};

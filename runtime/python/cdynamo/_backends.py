@@ -1,34 +1,13 @@
-"""The backends that have names."""
+"""From the `backend` argument to what the compiler takes."""
 
-from __future__ import annotations
+from cdynamo.backends import builtin
+from cdynamo.backends.builtin import eager  # Pickles name it by this module.
+from cdynamo.backends.registry import Backend, lookup_backend
 
-import difflib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-from cdynamo.exc import InvalidBackend
-
-if TYPE_CHECKING:
-    import torch
-
-type Backend = Callable[..., Callable[..., Any]]
-
-
-def eager(graph_module: torch.fx.GraphModule, _example_inputs: object, **_settings: object) -> Callable[..., Any]:
-    """Runs the captured ATen ops one by one, which tells a fault in capture from one in code generation."""
-    return graph_module.forward
-
-
-# The code generator takes the graph inside the compiler, so it has no Python callable.
-_BY_NAME: dict[str, Backend | None] = {"native": None, "eager": eager}
+__all__ = ["Backend", "eager", "resolve"]
 
 
 def resolve(backend: str | Backend) -> Backend | None:
-    if not isinstance(backend, str):
-        if not callable(backend):
-            raise InvalidBackend(f"A backend is a name or a callable, not {type(backend).__name__}.")
-        return backend
-    if backend not in _BY_NAME:
-        hint = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(backend, _BY_NAME, n=1))
-        raise InvalidBackend(f"There is no backend {backend!r}. The backends are {', '.join(_BY_NAME)}.{hint}")
-    return _BY_NAME[backend]
+    """None stands for the code generator, which takes the graph inside the compiler."""
+    found = lookup_backend(backend)
+    return None if found is builtin.native else found

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from cdynamo import _C
 
@@ -34,78 +34,98 @@ def _takes_argument(callback: Callback) -> bool:
     return any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD, p.VAR_POSITIONAL) for p in parameters)
 
 
-class _Registration:
-    """A user's callback, in the form in which the compiler calls it."""
-
-    def __init__(self, callback: Callback) -> None:
-        self.callback = callback
-        self._takes_argument = _takes_argument(callback)
-
-    def __call__(self, trigger: int, compile_id: str) -> None:
-        self.run(CallbackArgs(CallbackTrigger(trigger), compile_id))
-
-    def run(self, args: CallbackArgs | None) -> None:
-        if self._takes_argument:
-            self.callback(args)
+def _run(callbacks: list[Callback], args: CallbackArgs | None) -> None:
+    if args is None:
+        args = CallbackArgs(CallbackTrigger.DYNAMO, "")
+    for callback in callbacks.copy():
+        if _takes_argument(callback):
+            callback(args)
         else:
-            self.callback()
+            callback()
+
+
+def _run_for_compiler(callbacks: list[Callback], trigger: int, compile_id: str) -> None:
+    _run(callbacks, CallbackArgs(CallbackTrigger(trigger), compile_id))
+
+
+def _register[F: Callback](callbacks: list[Callback], callback: F) -> F:
+    if not callable(callback):
+        raise TypeError(f"A callback must be callable, which {callback!r} is not.")
+    callbacks.append(callback)
+    return callback
+
+
+def _remove(callbacks: list[Callback], callback: Callback) -> None:
+    if callback not in callbacks:
+        raise ValueError(f"{callback!r} is not a registered callback")
+    callbacks.remove(callback)
 
 
 class CompilationCallbackHandler:
-    """Runs callbacks in the order of registration. One that takes no positional argument is called with none."""
+    """Runs the callbacks of its two lists in order. One that takes no positional argument is called with none.
 
-    def __init__(self, *, _of_compiler: bool = False) -> None:
-        self._native = _C.CallbackHandler(_of_compiler)
+    The lists may be changed or assigned to. A change that a callback makes applies from the next run.
+    """
+
+    def __init__(
+        self,
+        start_callbacks: Iterable[Callback] = (),
+        end_callbacks: Iterable[Callback] = (),
+        *,
+        _of_compiler: bool = False,
+    ) -> None:
+        self._start = list(start_callbacks)
+        self._end = list(end_callbacks)
+        self._native = _C.CallbackHandler(_of_compiler, self._start, self._end, _run_for_compiler)
 
     @property
     def start_callbacks(self) -> list[Callback]:
-        return [registration.callback for registration in self._native.list(False)]
+        return self._start
+
+    @start_callbacks.setter
+    def start_callbacks(self, callbacks: Iterable[Callback]) -> None:
+        self._start[:] = callbacks
 
     @property
     def end_callbacks(self) -> list[Callback]:
-        return [registration.callback for registration in self._native.list(True)]
+        return self._end
+
+    @end_callbacks.setter
+    def end_callbacks(self, callbacks: Iterable[Callback]) -> None:
+        self._end[:] = callbacks
 
     def register_start_callback[F: Callback](self, callback: F) -> F:
-        self._native.register(False, _Registration(callback))
-        return callback
+        return _register(self._start, callback)
 
     def register_end_callback[F: Callback](self, callback: F) -> F:
-        self._native.register(True, _Registration(callback))
-        return callback
+        return _register(self._end, callback)
 
     def remove_start_callback(self, callback: Callback) -> None:
-        self._remove(False, callback)
+        _remove(self._start, callback)
 
     def remove_end_callback(self, callback: Callback) -> None:
-        self._remove(True, callback)
+        _remove(self._end, callback)
 
     def run_start_callbacks(self, args: CallbackArgs | None = None) -> None:
-        for registration in self._native.list(False):
-            registration.run(args)
+        """Without `args`, a callback that takes them gets the trigger `DYNAMO` and an empty compile id."""
+        _run(self._start, args)
 
     def run_end_callbacks(self, args: CallbackArgs | None = None) -> None:
-        for registration in self._native.list(True):
-            registration.run(args)
+        _run(self._end, args)
 
     @contextlib.contextmanager
     def install_callbacks(self, trigger: CallbackTrigger, compile_id: str) -> Iterator[None]:
         """Brackets a compilation. Nested and overlapping ones, on any thread, share one start and one end."""
+        names = CallbackTrigger(trigger).value, str(compile_id)
         try:
-            self._native.bracket(False, trigger.value, compile_id)
+            self._native.bracket(False, *names)
             yield
         finally:
-            self._native.bracket(True, trigger.value, compile_id)
+            self._native.bracket(True, *names)
 
     def clear(self) -> None:
         """Removes every callback. Raises AssertionError during a compilation."""
         self._native.clear()
-
-    def _remove(self, at_end: bool, callback: Callback) -> None:
-        for registration in self._native.list(at_end):
-            if registration.callback == callback:
-                self._native.remove(at_end, registration)
-                return
-        raise ValueError(f"{callback!r} is not a registered callback")
 
 
 callback_handler = CompilationCallbackHandler(_of_compiler=True)

@@ -1,0 +1,1 @@
+"""Backends turn a captured graph into a callable. `registry` names them."""
