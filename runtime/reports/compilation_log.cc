@@ -98,7 +98,7 @@ void CompilationLog::SayGraph(const tracer::Recording& recording) const {
     return TextOf(bridge::GetAttr(module.get(), name));
   };
   const auto code = [&] { return std::string(absl::StripLeadingAsciiWhitespace(part("code"))); };
-  Say("graph", Level::kDebug, [&] { return "has the " + part("graph"); });
+  Say("graph", Level::kDebug, [&] { return "has the nodes:\n" + part("graph"); });
   Say("graph_code", Level::kDebug, [&] { return "has the graph:\n" + code(); });
   Say("graph_sizes", Level::kDebug, [&] {
     return absl::StrCat("has the tensors:\n", absl::StripTrailingAsciiWhitespace(recording.program.ToString()));

@@ -26,8 +26,8 @@ void WriteTraceRecord(const callbacks::CompileId& id, const char* kind, absl::Fu
   const ErrorShield shield;
   const auto [metadata, payload] = record();
   if (PyErr_Occurred() != nullptr) return;
-  const Ref torch_id = bridge::Call(bridge::Import("torch._guards", "CompileId").get(),
-                                    {bridge::NewInt(id.frame_id).get(), bridge::NewInt(id.frame_compile_id).get()});
+  const Ref torch_id = bridge::CallMethod(bridge::Import("torch._guards", "CompileId").get(), "from_string",
+                                          {bridge::NewString(ToString(id)).get()});
   const Ref write = torch_id ? bridge::Import("torch._logging", "trace_structured") : Ref();
   if (!write) return;
   const Ref text = payload.empty() ? Ref::Borrow(Py_None) : bridge::NewString(payload);

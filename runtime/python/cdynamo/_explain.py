@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from cdynamo import _C, _metrics, eval_frame
+from cdynamo._optimized_module import unwrap
 from cdynamo.callback import callback_handler
 
 if TYPE_CHECKING:
@@ -122,10 +123,6 @@ def _clean_state() -> Iterator[None]:
         callback_handler.start_callbacks, callback_handler.end_callbacks = start, end
 
 
-def _uncompiled(f: Callable[..., Any]) -> Callable[..., Any]:
-    return f._orig_mod if isinstance(f, eval_frame.OptimizedModule) else f
-
-
 def explain(f: Callable[..., Any], *extra_args: Any, **extra_kwargs: Any) -> Any:
     """Returns a function that calls `f`, a function or a module, and returns an `ExplainOutput` in place of its result.
 
@@ -143,7 +140,7 @@ def explain(f: Callable[..., Any], *extra_args: Any, **extra_kwargs: Any) -> Any
             listener=_C.reports.break_listener(collector.add_break),
         )
         with _clean_state():
-            settings.wrap(_uncompiled(f))(*args, **kwargs)
+            settings.wrap(unwrap(f))(*args, **kwargs)
         return collector.report()
 
     if not extra_args and not extra_kwargs:

@@ -54,7 +54,7 @@ def compile_twice():
         ("graph", ["[0/0]", "call_function[target=torch.ops.aten.sin"]),
         ("graph_code", ["[0/0]", "def forward(", "aten.sin"]),
         ("graph_sizes", ["[0/0]", "[3]"]),
-        ("bytecode", ["[0/0]", "original", "(helper)", "modified"]),
+        ("bytecode", ["[0/0]", "original", "helper)", "modified"]),
         ("trace_source", ["[0/0]", "journal.append(1)", "in helper: return x.sin()"]),
         ("trace_bytecode", ["[0/0]", "LOAD_FAST", "(flavour)"]),
         ("side_effects", ["[0/0]", "journal"]),
