@@ -13,12 +13,14 @@ cc_library(
         "guard_program.cc",
         "guard_set.cc",
         "source.cc",
+        "weak_constants.cc",
     ],
     hdrs = [
         "check.h",
         "guard_program.h",
         "guard_set.h",
         "source.h",
+        "weak_constants.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

@@ -16,6 +16,8 @@ using bridge::Word;
 // A dict that has changed this often between passing calls, such as `kwargs`, is looked into on every call.
 constexpr int kChangesOfUnstableDict = 2;
 
+constexpr std::string_view kExpired = "a class or a function that it was compiled for no longer exists";
+
 int32_t Index(SourceId id) { return static_cast<int32_t>(id); }
 
 uint64_t VersionOf(PyObject* dict) { return Word::At(bridge::DictVersionAddress(dict)).value; }
@@ -161,6 +163,7 @@ GuardProgram::GuardProgram(GuardSet guards, std::vector<SourceId> gathered)
     steps_.push_back({Step::Kind::kCheck, static_cast<int32_t>(checks_.size())});
     checks_.push_back({.kind = Check::Kind::kPresent, .source = id});
   }
+  weak_ = std::make_unique<WeakConstants>(sources_, checks_);
 }
 
 void GuardProgram::Schedule(SourceId id, std::vector<bool>& scheduled) {
@@ -195,7 +198,7 @@ bool GuardProgram::Load(int32_t id, FrameValues frame, PyObject** values, std::v
   values[id] = PyObject_Vectorcall(source.object.get(), arguments.data(), arguments.size(), nullptr);
   if (values[id] == nullptr) bridge::DropException();
   owned.push_back(Ref::Steal(values[id]));
-  return true;
+  return !weak_->expired();  // The call may have collected garbage.
 }
 
 const GuardProgram::Step* GuardProgram::RunAll(FrameValues frame, PyObject** values, std::vector<Ref>& owned) const {
@@ -248,6 +251,7 @@ bool GuardProgram::Evaluate(FrameValues frame, PyObject** out) {
   for (const auto& [description, condition] : conditions_) {
     if (!condition.holds()) return false;
   }
+  if (weak_->expired()) return false;
   std::vector<Ref> owned;
   const bool nested = std::exchange(busy_, true);
   const absl::Cleanup leave = [this, nested] { busy_ = nested && busy_; };
@@ -267,12 +271,44 @@ std::string GuardProgram::ExplainFailure(FrameValues frame) const {
   for (const auto& [description, condition] : conditions_) {
     if (!condition.holds()) return condition.explain();
   }
+  if (weak_->expired()) return std::string(kExpired);
   std::vector<Ref> owned;
   std::vector<PyObject*> values(sources_.size());
   const Step* failed = RunAll(frame, values.data(), owned);
   if (failed == nullptr) return {};
   if (failed->kind == Step::Kind::kCheck) return Explain(checks_[failed->index], sources_, values.data());
   return NameOf(sources_, static_cast<SourceId>(failed->index)) + " no longer exists";
+}
+
+std::vector<std::string> GuardProgram::ExplainAllFailures(FrameValues frame) const {
+  std::vector<std::string> reasons;
+  for (const auto& [description, condition] : conditions_) {
+    if (!condition.holds()) reasons.push_back(condition.explain());
+  }
+  std::vector<Ref> owned;
+  std::vector<PyObject*> values(sources_.size());
+  std::vector<bool> failed(sources_.size());  // Nothing may look into these.
+  const auto has_failed = [&failed](SourceId id) { return id != SourceId::kNone && failed[Index(id)]; };
+  for (auto step = steps_.begin(); step != steps_.end() && !weak_->expired(); ++step) {
+    if (step->kind == Step::Kind::kLoad) {
+      const Source& source = sources_[step->index];
+      failed[step->index] = has_failed(source.parent) || std::ranges::any_of(source.arguments, has_failed) ||
+                            !Load(step->index, frame, values.data(), owned);
+      continue;
+    }
+    const Check& check = checks_[step->index];
+    if (has_failed(check.source) || std::ranges::any_of(check.others, has_failed) || Holds(check, values.data()))
+      continue;
+    reasons.push_back(Explain(check, sources_, values.data()) + OriginOf(check));
+    if (check.source != SourceId::kNone) failed[Index(check.source)] = true;
+  }
+  if (weak_->expired()) reasons.emplace_back(kExpired);
+  return reasons;
+}
+
+std::string GuardProgram::OriginOf(const Check& check) const {
+  if (check.origin < 0) return {};
+  return absl::StrCat("  # ", origins_[check.origin].file, ":", origins_[check.origin].line);
 }
 
 std::vector<std::string> GuardProgram::Describe() const {
@@ -288,8 +324,7 @@ std::vector<std::string> GuardProgram::Describe() const {
 std::vector<std::string> GuardProgram::DescribeWithOrigins() const {
   std::vector<std::string> lines = Describe();
   for (size_t i = conditions_.size(); i < lines.size(); ++i) {
-    const int32_t origin = checks_[i - conditions_.size()].origin;
-    if (origin >= 0) absl::StrAppend(&lines[i], "  # ", origins_[origin].file, ":", origins_[origin].line);
+    lines[i] += OriginOf(checks_[i - conditions_.size()]);
   }
   return lines;
 }

@@ -3,12 +3,14 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "bridge/python/layout.h"
 #include "bridge/python/ref.h"
 #include "guards/guard_set.h"
+#include "guards/weak_constants.h"
 
 namespace dynamo::guards {
 
@@ -18,11 +20,14 @@ namespace dynamo::guards {
 // Most of what a model reads sits in dicts and classes that never change. So after a pass the program is *sealed*: each
 // step whose outcome follows from an unchanged dict or class is replaced by a comparison of that dict's or class's
 // version. When a version differs, the whole program runs, and is sealed again if it passes. Tensors are read on every
-// call, since nothing reports `weight.data = ...`. The program keeps alive nothing that it loads.
+// call, since nothing reports `weight.data = ...`. The program keeps alive nothing that it loads, nor the classes and
+// code objects that it expects: when one of those dies, it fails for good.
 class GuardProgram {
  public:
   // `gathered` are the sources whose values Evaluate() hands out.
   GuardProgram(GuardSet guards, std::vector<SourceId> gathered);
+  GuardProgram(GuardProgram&&) = default;
+  GuardProgram& operator=(GuardProgram&&) = delete;
 
   // Whether all checks pass. If so, writes a new reference for each gathered source to `out`. Leaves no error set.
   bool Evaluate(FrameValues frame, PyObject** out);
@@ -30,11 +35,15 @@ class GuardProgram {
   // Why Evaluate() fails on `frame`, or empty if it does not.
   std::string ExplainFailure(FrameValues frame) const;
 
+  // Every failure but those that follow from another, each with its origin as in DescribeWithOrigins().
+  std::vector<std::string> ExplainAllFailures(FrameValues frame) const;
+
   // One line for each check.
   std::vector<std::string> Describe() const;
   // The same lines, each followed by "  # file:line" where its origin is known.
   std::vector<std::string> DescribeWithOrigins() const;
 
+  size_t check_count() const { return conditions_.size() + checks_.size() - gathered_.size(); }
   size_t gathered_count() const { return gathered_.size(); }
 
  private:
@@ -62,6 +71,7 @@ class GuardProgram {
   const Step* RunAll(FrameValues frame, PyObject** values, std::vector<bridge::Ref>& owned) const;
   Verdict RunSealed(FrameValues frame, std::vector<bridge::Ref>& owned);
   void Gather(PyObject* const* values, PyObject** out) const;
+  std::string OriginOf(const Check& check) const;
 
   std::vector<Source> sources_;
   std::vector<Check> checks_;
@@ -70,6 +80,7 @@ class GuardProgram {
   std::vector<SourceId> gathered_;
   std::vector<Check> usable_;  // Those of kind kUsable, which are no steps.
   std::vector<Step> steps_;
+  std::unique_ptr<WeakConstants> weak_;  // It points into `sources_` and `checks_`.
 
   bool sealed_ = false;
   bool busy_ = false;  // A call into Python let another evaluation in, which must leave the sealed state alone.

@@ -27,11 +27,13 @@ std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::
 std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,
                                                       absl::Span<PyObject* const> example_inputs, PyObject* kwargs);
 
-// The positions in Recording::outputs of those that a user's backend computes. The others are inputs, and bypass it.
-std::vector<int> ComputedOutputs(const tracer::Recording& recording);
+// For each of Recording::outputs, its position among the tensors that the caller passes, or -1 if it is computed.
+// A user's backend gives only the computed ones.
+std::vector<int> PassedThrough(const tracer::Recording& recording);
 
-// The module that CompileWithUserBackend() shows a backend. Null, with the Python error set, on failure.
-bridge::Ref BuildBackendModule(const tracer::Recording& recording);
+// The module that CompileWithUserBackend() shows a backend; see BuildFxModule(). The recording can still be compiled
+// afterwards. Null, with the Python error set, on failure.
+bridge::Ref BuildBackendModule(const tracer::Recording& recording, PyObject* fake_mode = nullptr);
 
 // Runs `callable`, which some backend has made from BuildBackendModule().
 std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable);

@@ -16,11 +16,25 @@ using bridge::NewTuple;
 using bridge::Ref;
 using graph::aten::TensorId;
 
+Ref IntTuple(graph::SizeSpan sizes) {
+  std::vector<Ref> items;
+  for (const int64_t size : tracer::Constants(sizes)) items.push_back(bridge::NewInt(size));
+  return NewTuple(std::span<const Ref>(items));
+}
+
+bool SetExample(const Ref& node, const Ref& example) {
+  const Ref meta = example ? bridge::GetAttr(node.get(), "meta") : Ref();
+  return meta && PyMapping_SetItemString(meta.get(), "example_value", example.get()) == 0;
+}
+
 // Methods return false or null with the Python error set.
 class FxBuilder {
  public:
-  explicit FxBuilder(const tracer::Recording& recording)
-      : recording_(recording), nodes_(recording.program.num_tensors()), grad_enabled_(recording.grad_enabled) {}
+  FxBuilder(const tracer::Recording& recording, PyObject* fake_mode)
+      : recording_(recording),
+        fake_mode_(fake_mode),
+        nodes_(recording.program.num_tensors()),
+        grad_enabled_(recording.grad_enabled) {}
 
   Ref Build(absl::Span<const TensorId> outputs) {
     if (!graph_ || !constants_ || !AddInputs()) return {};
@@ -46,7 +60,8 @@ class FxBuilder {
         const Ref name = NewString(absl::StrCat(constants ? "constant" : "arg", count++));
         Ref& node = nodes_[recording_.program.inputs()[i].index];
         node = CallMethod(graph_.get(), constants ? "get_attr" : "placeholder", {name.get()});
-        if (!node || (constants && PyDict_SetItem(constants_.get(), name.get(), constant.get()) < 0)) return false;
+        if (!node || !Annotate(node, recording_.program.inputs()[i])) return false;
+        if (constants && PyDict_SetItem(constants_.get(), name.get(), constant.get()) < 0) return false;
       }
     }
     return true;
@@ -75,10 +90,36 @@ class FxBuilder {
       for (const int index : python.result_paths[k]) {
         result = AddNode(getitem_.get(), NewTuple({result.get(), bridge::NewInt(index).get()}));
       }
-      if (!result) return false;
+      if (!result || !Annotate(result, call.results[k])) return false;
       nodes_[call.results[k].index] = result;
     }
-    return true;
+    const bool returns_sequence = !call.results.empty() && python.result_paths[0].size() == 1;
+    return !returns_sequence || AnnotateSequence(node, call, python);
+  }
+
+  Ref ExampleOf(TensorId id) const {
+    const graph::aten::Tensor& tensor = recording_.program.tensor(id);
+    const Ref args = NewTuple({IntTuple(tensor.layout.sizes).get(), IntTuple(tensor.layout.strides).get()});
+    const Ref kwargs = args ? Ref::Steal(Py_BuildValue(
+                                  "{sOss}", "dtype", bridge::DtypeOf(static_cast<int>(tensor.dtype)), "device", "meta"))
+                            : Ref();
+    Ref meta = kwargs ? Ref::Steal(PyObject_Call(bridge::TorchAttr("empty_strided"), args.get(), kwargs.get())) : Ref();
+    if (!meta || fake_mode_ == Py_None) return meta;
+    static PyObject* const cpu = bridge::Call(bridge::TorchAttr("device"), {NewString("cpu").get()}).release();
+    return bridge::Call(bridge::TorchAttr("_subclasses.FakeTensor"), {fake_mode_, meta.get(), cpu});
+  }
+
+  bool Annotate(const Ref& node, TensorId id) const { return fake_mode_ == nullptr || SetExample(node, ExampleOf(id)); }
+
+  bool AnnotateSequence(const Ref& node, const graph::aten::Call& call, const tracer::PythonCall& python) const {
+    if (fake_mode_ == nullptr) return true;
+    std::vector<Ref> examples;
+    for (size_t k = 0; k < call.results.size(); ++k) {
+      if (python.result_paths[k].size() != 1) return true;
+      examples.resize(python.result_paths[k][0], Ref::Borrow(Py_None));
+      if (!examples.emplace_back(ExampleOf(call.results[k]))) return false;
+    }
+    return SetExample(node, NewTuple(std::span<const Ref>(examples)));
   }
 
   bool SetStackTrace(const Ref& node, int location) {
@@ -89,6 +130,7 @@ class FxBuilder {
   }
 
   const tracer::Recording& recording_;
+  PyObject* fake_mode_;
   const Ref getitem_ = bridge::Import("operator", "getitem");
   const Ref constants_ = Ref::Steal(PyDict_New());
   const Ref graph_ = bridge::Call(bridge::Import("torch.fx", "Graph").get());
@@ -98,8 +140,8 @@ class FxBuilder {
 
 }  // namespace
 
-Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const TensorId> outputs) {
-  return FxBuilder(recording).Build(outputs);
+Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const TensorId> outputs, PyObject* fake_mode) {
+  return FxBuilder(recording, fake_mode).Build(outputs);
 }
 
 }  // namespace dynamo::runtime

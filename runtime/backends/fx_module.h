@@ -9,6 +9,11 @@ namespace dynamo::runtime {
 
 // Builds a torch.fx.GraphModule that takes the tensors of Recording::used_inputs, makes the recorded ATen calls, each
 // under its grad mode, and returns a tuple of `outputs`. Needs the GIL. Null, with the Python error set, on failure.
-bridge::Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const graph::aten::TensorId> outputs);
+// Its control flow must be linked.
+//
+// With a `fake_mode`, each node's `meta["example_value"]` has the sizes, strides and dtype of its result: as fake
+// tensors of that FakeTensorMode, or on the meta device if it is None.
+bridge::Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const graph::aten::TensorId> outputs,
+                          PyObject* fake_mode = nullptr);
 
 }  // namespace dynamo::runtime

@@ -12,7 +12,9 @@
 #include "runtime/backends/aten_graph.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/checkpoint.h"
+#include "runtime/backends/control_flow.h"
 #include "runtime/backends/fx_module.h"
+#include "tracer/recording/compound.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -20,21 +22,34 @@ namespace {
 using bridge::Ref;
 using graph::aten::TensorId;
 
+// Making a FakeTensorMode imports PyTorch's own compiler, so this is None unless something else has done that.
+Ref FakeModeForBackend() {
+  if (PyDict_GetItemString(PyImport_GetModuleDict(), "torch._dynamo") == nullptr) return Ref::Borrow(Py_None);
+  return bridge::Call(bridge::Import("torch._subclasses.fake_tensor", "FakeTensorMode").get());
+}
+
+// Linking takes the regions out of a compound call, which copies of a recording share.
+void UnshareRegions(tracer::Recording& recording) {
+  for (tracer::PythonCall& call : recording.calls) {
+    if (call.compound == nullptr || call.compound->op.function) continue;
+    call.compound = std::make_shared<tracer::Compound>(*call.compound);
+    call.op = &call.compound->op;
+    for (tracer::Region& region : call.compound->regions) UnshareRegions(region.recording);
+  }
+}
+
 class UserGraph final : public CompiledGraph {
  public:
   explicit UserGraph(tracer::Recording recording, PyObject* callable = nullptr)
-      : aten_(std::move(recording), ""), callable_(Ref::Borrow(callable)) {
-    const std::span<const TensorId> inputs = aten_.recording().program.inputs();
-    for (const TensorId id : aten_.recording().outputs) {
-      const auto input = std::ranges::find(inputs, id);
-      passed_through_.push_back(input != inputs.end() ? aten_.footprint().inputs[input - inputs.begin()].passed : -1);
-      if (input == inputs.end()) ++computed_count_;
-    }
-  }
+      : aten_(std::move(recording), ""),
+        passed_through_(PassedThrough(aten_.recording())),
+        computed_count_(std::ranges::count(passed_through_, -1)),
+        callable_(Ref::Borrow(callable)) {}
 
   // False, with the Python error set, on failure.
   bool Compile(PyObject* backend, absl::Span<PyObject* const> examples, PyObject* kwargs) {
-    const Ref module = BuildBackendModule(aten_.recording());
+    const Ref fake_mode = FakeModeForBackend();
+    const Ref module = fake_mode ? BuildBackendModule(aten_.recording(), fake_mode.get()) : Ref();
     const Ref example_tuple = module ? bridge::NewTuple(std::span(examples.data(), examples.size())) : Ref();
     const Ref example_list = example_tuple ? Ref::Steal(PySequence_List(example_tuple.get())) : Ref();
     const Ref args = bridge::NewTuple({module.get(), example_list.get()});
@@ -103,18 +118,25 @@ class UserGraph final : public CompiledGraph {
 
 }  // namespace
 
-std::vector<int> ComputedOutputs(const tracer::Recording& recording) {
+std::vector<int> PassedThrough(const tracer::Recording& recording) {
+  const Footprint footprint = Footprint::Of(recording);
+  const std::span<const TensorId> inputs = recording.program.inputs();
   std::vector<int> positions;
-  for (int i = 0; i < std::ssize(recording.outputs); ++i) {
-    if (std::ranges::count(recording.program.inputs(), recording.outputs[i]) == 0) positions.push_back(i);
+  for (const TensorId id : recording.outputs) {
+    const auto input = std::ranges::find(inputs, id);
+    positions.push_back(input != inputs.end() ? footprint.inputs[input - inputs.begin()].passed : -1);
   }
   return positions;
 }
 
-Ref BuildBackendModule(const tracer::Recording& recording) {
+Ref BuildBackendModule(const tracer::Recording& recording, PyObject* fake_mode) {
   std::vector<TensorId> outputs;
-  for (const int position : ComputedOutputs(recording)) outputs.push_back(recording.outputs[position]);
-  return BuildFxModule(recording, outputs);
+  std::ranges::copy_if(recording.outputs, std::back_inserter(outputs),
+                       [&](TensorId id) { return std::ranges::count(recording.program.inputs(), id) == 0; });
+  tracer::Recording linked = recording;
+  UnshareRegions(linked);
+  LinkControlFlow(linked, RegionCode::kAten);
+  return BuildFxModule(linked, outputs, fake_mode);
 }
 
 std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable) {
