@@ -23,6 +23,7 @@ cc_library(
     srcs = [
         "break_reason.cc",
         "conditions.cc",
+        "directives.cc",
         "number_history.cc",
         "rebuild.cc",
         "rebuild.h",
@@ -36,6 +37,7 @@ cc_library(
     hdrs = [
         "break_reason.h",
         "conditions.h",
+        "directives.h",
         "number_history.h",
         "trace.h",
         "trace_observer.h",

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <fstream>
+#include <ranges>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
@@ -36,7 +38,7 @@ constexpr auto kRows = std::to_array<ReasonRow>({
      "Close it explicitly, or make it outside the compiled code."},
     {Reason::kEscapingValue, "escaping value", "{} is made here and outlives the graph, but cannot be rebuilt.",
      "Consume it inside the compiled code, or let the graph split here."},
-    {Reason::kDisabled, "disabled function", "`{}` is marked as not to be compiled.",
+    {Reason::kDisabled, "disabled function", "This function is marked as not to be compiled: {}.",
      "Remove the mark, or let the graph split here."},
     {Reason::kDebugger, "debugger", "The code starts a debugger, so CPython runs the rest of the frame.",
      "Remove the call."},
@@ -54,6 +56,14 @@ constexpr auto kRows = std::to_array<ReasonRow>({
     {Reason::kMutatingCheckpoint, "mutating checkpoint",
      "A checkpointed function runs again in the backward pass, but {}.",
      "Make the change outside the function, or let the graph split here."},
+    {Reason::kRequested, "requested break", "The code calls `graph_break({})`.", "Remove the call."},
+    {Reason::kSkipFrame, "skipped frame", "The code calls `skip_frame({})`, so CPython runs its frame.",
+     "Remove the call."},
+    {Reason::kDisallowed, "disallowed function", "`{}` was given to `disallow_in_graph`.",
+     "Give it to `allow_in_graph`, or let the graph split here."},
+    {Reason::kForbidden, "forbidden function", "`{}` is forbidden in compiled code.",
+     "Call it outside the compiled code."},
+    {Reason::kTooManyRestarts, "too many restarts", "The trace was started again {} times.", "Split the function."},
 });
 
 static_assert(kRows.size() == static_cast<size_t>(Reason::kCount));
@@ -70,6 +80,18 @@ std::string SourceText(const SourceLine& place) {
 }  // namespace
 
 std::span<const ReasonRow> ReasonTable() { return kRows; }
+
+bool IsUserFile(std::string_view file) {
+  return !absl::StrContains(file, "-packages/torch/") && !file.ends_with("/cdynamo/decorators.py") &&
+         !file.ends_with("/cdynamo/eval_frame.py");
+}
+
+const SourceLine* BreakReport::UserFrame() const {
+  for (const SourceLine& place : std::views::reverse(stack)) {
+    if (IsUserFile(place.file)) return &place;
+  }
+  return stack.empty() ? nullptr : &stack.front();
+}
 
 std::string BreakReport::Cause() const {
   std::string cause = absl::StrReplaceAll(kRows[static_cast<size_t>(reason)].cause, {{"{}", detail}});

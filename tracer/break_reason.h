@@ -26,7 +26,6 @@ enum class Reason : uint8_t {
   kFinalizer,
   kEscapingValue,
   kDisabled,
-
   kDebugger,
   kModes,
   kTooDeep,
@@ -36,6 +35,11 @@ enum class Reason : uint8_t {
   kHandedBack,
   kMutatingBody,
   kMutatingCheckpoint,
+  kRequested,
+  kSkipFrame,
+  kDisallowed,
+  kForbidden,
+  kTooManyRestarts,
   kCount,
 };
 
@@ -54,6 +58,9 @@ struct SourceLine {
   std::string function;
 };
 
+// False for the files of PyTorch and for our own wrappers.
+bool IsUserFile(std::string_view file);
+
 struct BreakReport {
   Reason reason = Reason::kUnsupportedConstruct;
   std::string detail;
@@ -62,6 +69,10 @@ struct BreakReport {
   // generators that it must now make itself.
   std::vector<bridge::Ref> interrupted;
 
+  bool rejected_by_op = false;  // For kRaises: a tensor operation refused its inputs, rather than the program raising.
+
+  // The innermost frame that IsUserFile(), or else the compiled frame. Null if there is no stack.
+  const SourceLine* UserFrame() const;
   std::string Cause() const;
   // The cause, the remedy, and the user's stack with its source text.
   std::string Message() const;

@@ -5,11 +5,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "tracer/code.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/exception_groups.h"
 #include "tracer/model/fields.h"
 #include "tracer/model/instances.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/mutation_names.h"
 #include "tracer/model/values.h"
 
 namespace dynamo::tracer {
@@ -24,7 +26,7 @@ PyObject* MethodOf(PyTypeObject* type, const char* name) { return bridge::Lookup
 
 PyObject* GetInstanceDict(PyObject* /*self*/, PyObject* owner) { return PyObject_GenericGetDict(owner, nullptr); }
 
-PyObject* InstanceDictFunction() { return CFunction<GetInstanceDict, METH_O>(); }
+PyObject* InstanceDictFunction() { return CFunction<"instance_dict", GetInstanceDict, METH_O>(); }
 
 // Whether a raw value holds nothing that differs between calls or that could be changed.
 bool IsFrozen(PyObject* raw) {
@@ -202,7 +204,7 @@ Maybe<Register> Rebuilder::CreateObject(Object& object) {
 Maybe<Register> Rebuilder::CreateInstance(Object& object) {
   if (object.type() == &PyFunction_Type) return CreateFunction(object);
   if (object.type() == &PyCell_Type) return replay_.Call(bridge::AsObject(&PyCell_Type), {});
-  if (object.raised && !drop_tracebacks_) return CannotRebuild(object.self());
+  if (object.raised && (t_.cut >= 0 || !AvoidsBreaks(t_))) return CannotRebuild(object.self());
   std::vector<Register> arguments = {CD_TRY(Build(Constant(t_, object.type())))};
   PyTypeObject* base = AllocatingBase(object.type());
   if (object.payload && !IsMutableContainer(base) && !PyExceptionClass_Check(base)) {
@@ -449,6 +451,7 @@ Done Rebuilder::Finish() {
     const bool contents_changed = CD_TRY(IsChanged(object));
     if (contents_changed) CD_TRY(StoreChanges(object));
     if (!object.fields.empty()) CD_TRY(StoreFields(object, Load(object.source)));
+    NameMutations(t_, object, contents_changed);
     if (contents_changed || !object.fields.empty()) changed.push_back(&object);
   }
   for (const auto& [function, arguments] : t_.deferred_calls) {

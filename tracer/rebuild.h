@@ -18,11 +18,10 @@ class Rebuilder {
  public:
   using Register = side_effects::Replay::Register;
 
-  // With `drop_tracebacks`, an exception that was raised is rebuilt without its traceback instead of being a break.
-  Rebuilder(Tracer& tracer, side_effects::Replay& replay, bool drop_tracebacks)
-      : t_(tracer), replay_(replay), drop_tracebacks_(drop_tracebacks) {}
+  Rebuilder(Tracer& tracer, side_effects::Replay& replay) : t_(tracer), replay_(replay) {}
 
-  // Breaks at the step that made a value if it cannot be rebuilt.
+  // Breaks at the step that made a value if it cannot be rebuilt. Where a break is an error, an exception that was
+  // raised is rebuilt without its traceback instead.
   Maybe<Register> Build(Value value);
 
   // Fills the new objects, applies the writes to existing ones and guards that those have no unknown alias. Call it
@@ -56,7 +55,7 @@ class Rebuilder {
 
   Tracer& t_;
   side_effects::Replay& replay_;
-  bool drop_tracebacks_;
+
   std::vector<guards::SourceId> loaded_;
   std::vector<PyObject*> outputs_;
   absl::flat_hash_map<guards::SourceId, Register> loads_;

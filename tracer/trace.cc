@@ -7,6 +7,8 @@
 #include "bytecode/liveness.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
+#include "tracer/conditions.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/library_types.h"
@@ -22,7 +24,7 @@ namespace {
 using Outcome = Capture::Outcome;
 using Register = side_effects::Replay::Register;
 
-constexpr int kMaxRestarts = 100;
+constexpr size_t kMaxRestarts = 100;
 
 // Hides from the trace the exception that the thread is really handling.
 class HandledExceptionScope {
@@ -46,14 +48,23 @@ class HandledExceptionScope {
 // One run of the tracer over the frame, up to its end or to a given step.
 class Attempt {
  public:
-  Attempt(const TraceRequest& request, const DecodedCode& code, Capture& capture, int64_t cut)
-      : request_(request), capture_(capture), t_(capture.guards, recorder_, *request.history), frame_{.code = &code} {
+  Attempt(const TraceRequest& request, const DecodedCode& code, Capture& capture, Lessons& lessons, int64_t cut)
+      : request_(request),
+        capture_(capture),
+        t_(capture.guards, recorder_, *request.history, lessons),
+        frame_{.code = &code} {
+    t_.settings = request.settings;
+    t_.observer = request.observer;
     t_.cut = cut;
     t_.fullgraph = request.fullgraph;
     t_.last_chance = request.last_chance && !request.fullgraph;
     t_.wrapper_type = request.wrapper_type;
     t_.handling_outside = handled_.any();
+    capture.guards.SetLocator([this] { return UserPlace(); });
   }
+  ~Attempt() { capture_.guards.SetLocator({}); }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
 
   // Fills in the capture. After a failure, tracer() says why.
   Done Complete() {
@@ -71,10 +82,13 @@ class Attempt {
     }
     const bool returns = frame_.state == Frame::State::kFinished;
     capture_.outcome = returns ? Outcome::kReturns : Outcome::kBreaks;
-    Rebuilder rebuilder(t_, capture_.replay, request_.fullgraph);
+    Rebuilder rebuilder(t_, capture_.replay);
     capture_.replay.Return(returns ? CD_TRY(rebuilder.Build(result)) : CD_TRY(BuildState(rebuilder)));
     CD_TRY(rebuilder.Finish());
     CD_TRY(ReplayModes());
+    if (capture_.report) IsBreakAnError(t_);  // For its guard: the entry must not serve a call that forbids its break.
+    capture_.needs_fullgraph = t_.needs_fullgraph;
+    capture_.mutated = std::move(t_.mutated);
     capture_.gathered = std::move(rebuilder.loaded());
     return FinishGraph(rebuilder.outputs());
   }
@@ -82,6 +96,13 @@ class Attempt {
   Tracer& tracer() { return t_; }
 
  private:
+  guards::GuardSet::Place UserPlace() const {
+    const auto is_users = [](const Frame* frame) { return IsUserFile(frame->code->file); };
+    const auto found = std::find_if(t_.frames.rbegin(), t_.frames.rend(), is_users);
+    const Frame& frame = found != t_.frames.rend() ? **found : frame_;
+    return {frame.code->object, frame.code->code.instructions[frame.index].position.line};
+  }
+
   Done EnterFrame() {
     const DecodedCode& code = *frame_.code;
     frame_.function = Existing(t_, request_.function, t_.guards.Function(code.name));
@@ -143,12 +164,24 @@ class Attempt {
     return kDone;
   }
 
+  void LogDynamicMarks(const Object& tensor) const {
+    PyObject* const* dict = bridge::InstanceDictSlot(tensor.real.get());
+    const auto has = [dict](PyObject* mark) { return *dict != nullptr && PyDict_GetItem(*dict, mark) != nullptr; };
+    if (!has(CD_NAME("_dynamo_dynamic_indices")) && !has(CD_NAME("_dynamo_weak_dynamic_indices"))) return;
+    const Ref logger = bridge::Call(bridge::Import("logging", "getLogger").get(), {CD_NAME("cdynamo")});
+    bridge::CallMethod(logger.get(), "info",
+                       {CD_NAME("The dynamic marks of `%s` are ignored: each new size is compiled anew."),
+                        bridge::NewString(t_.guards.NameOf(tensor.source)).get()});
+    bridge::DropException();
+  }
+
   Done FinishGraph(const std::vector<PyObject*>& outputs) {
     if (recorder_.call_count() == 0 && outputs.empty()) return kDone;
     absl::StatusOr<Recording> recording = recorder_.Finish(outputs);
     if (!recording.ok()) return t_.Break(Reason::kTensorOperation, std::string(recording.status().message()), 0);
     for (const int input : recording->used_inputs) {
       const Object& tensor = *AsObject(t_.inputs[input]);
+      LogDynamicMarks(tensor);
       capture_.gathered.push_back(tensor.source);
       capture_.example_inputs.push_back(tensor.real);
     }
@@ -165,25 +198,122 @@ class Attempt {
   Frame frame_;
 };
 
-void GuardModes(guards::GuardSet& guards, const bridge::Modes& modes) {
-  guards.Expect("PyTorch's modes are unchanged",
-                {.holds = [modes] { return bridge::Modes::Current() == modes; },
-                 .explain = [modes] { return modes.Describe(bridge::Modes::Current()); }});
+// Whether CPython should take over the whole frame, since it was asked to, or a cut would only meet the obstacle again.
+bool EndsCapture(const BreakReport& report) {
+  return report.reason == Reason::kTooLong || report.reason == Reason::kModes ||
+         (report.reason == Reason::kSkipFrame && report.stack.size() == 1);
 }
 
-// Whether CPython should take over the whole frame, since a cut would only meet the same obstacle again.
-bool EndsCapture(Reason reason) {
-  return reason == Reason::kTooLong || reason == Reason::kMutatingBody || reason == Reason::kModes;
-}
-
-Capture Uncaptured(Capture capture, BreakReport report, bool fullgraph) {
+// Whether the attempt stopped for a reason that is an error.
+bool IsRefusal(Tracer& t, Reason reason) {
+  if (reason == Reason::kMutatingBody || reason == Reason::kForbidden) return true;
   // An exception is the program's own business, and a cold cache passes. Neither is a graph break.
-  const bool refused = (fullgraph && report.reason != Reason::kRaises && report.reason != Reason::kColdCache) ||
-                       report.reason == Reason::kMutatingBody;
-  return {.outcome = refused ? Outcome::kRefused : Outcome::kEager,
-          .report = std::move(report),
-          .guards = std::move(capture.guards)};
+  if (reason == Reason::kRaises || reason == Reason::kColdCache) return false;
+  // These only follow from an exception, from a break that was permitted, or from the recompile limit.
+  const bool follows = reason == Reason::kHandedBack || reason == Reason::kKeepsChanging ||
+                       (reason == Reason::kOutsideException && t.handling_outside);
+  return t.fullgraph || (!follows && IsBreakAnError(t));
 }
+
+// The attempts at one frame.
+class Analysis {
+ public:
+  explicit Analysis(const TraceRequest& request) : request_(request), code_(Decoded(request.code)) {
+    ExpectModes(capture_.guards, modes_);
+  }
+
+  Capture Run() {
+    while (!MakeAttempt()) {
+    }
+    capture_.restart_reasons = std::move(restart_reasons_);
+    capture_.traced_code = std::move(lessons_.entered);
+    return std::move(capture_);
+  }
+
+ private:
+  struct Stop {
+    BreakReport report;
+    int64_t step = 0;
+    bool refused = false;
+  };
+
+  // Returns whether the capture is final.
+  bool MakeAttempt() {
+    if (code_ == nullptr || !modes_.Obstacle().empty()) {
+      return GiveUp({.reason = code_ == nullptr ? Reason::kUnsupportedConstruct : Reason::kModes,
+                     .detail = code_ == nullptr ? "malformed bytecode" : std::string(modes_.Obstacle())},
+                    request_.fullgraph);
+    }
+    Ref interruption;
+    std::optional<Stop> stop = RunAttempt(interruption);
+    if (interruption) {
+      capture_ = {.outcome = Outcome::kInterrupted};
+      PyErr_SetRaisedException(interruption.release());
+    }
+    return !stop || PlanRestart(*std::move(stop));
+  }
+
+  std::optional<Stop> RunAttempt(Ref& interruption) {
+    Attempt attempt(request_, *code_, capture_, lessons_, cut_);
+    if (attempt.Complete().ok()) return std::nullopt;
+    Tracer& t = attempt.tracer();
+    if (!t.stopped()) t.Break(Reason::kUnsupportedConstruct, bridge::TakeExceptionText(), 0);
+    bridge::DropException();
+    interruption = t.interruption;
+    if (interruption || !t.report) return std::nullopt;
+    // Later attempts only move the cut of a break that was permitted.
+    const bool refused = !capture_.report && IsRefusal(t, t.report->reason);
+    if (!request_.fullgraph) IsBreakAnError(t);  // For its guard, should the frame run eagerly.
+    return Stop{*t.report, t.break_step, refused};
+  }
+
+  // Returns true if there is none to be made.
+  bool PlanRestart(Stop stop) {
+    const std::string cause = stop.report.Cause();
+    if (restart_reasons_.size() >= kMaxRestarts) {
+      return GiveUp(
+          {.reason = Reason::kTooManyRestarts, .detail = absl::StrCat(kMaxRestarts), .stack = stop.report.stack},
+          stop.refused);
+    }
+    if (std::exchange(lessons_.retry, false)) return Restart(cause, std::move(capture_.report), {});
+    BreakReport report = std::move(stop.report);
+    if (capture_.report) {  // The first obstacle is the one to tell the user about.
+      std::ranges::move(report.interrupted, std::back_inserter(capture_.report->interrupted));
+      report = *std::move(capture_.report);
+    }
+    const bool progresses = stop.step > 0 && (cut_ < 0 || stop.step < cut_);
+    if (request_.fullgraph || stop.refused || !progresses || EndsCapture(report)) {
+      return GiveUp(std::move(report), stop.refused);
+    }
+    cut_ = stop.step;
+    // What led to an exception stays guarded, so that a later call with good input is captured whole.
+    guards::GuardSet kept = report.reason == Reason::kRaises ? std::move(capture_.guards) : guards::GuardSet();
+    return Restart(cause, std::move(report), std::move(kept));
+  }
+
+  bool Restart(const std::string& cause, std::optional<BreakReport> report, guards::GuardSet guards) {
+    restart_reasons_.push_back(cause);
+    capture_ = {.report = std::move(report), .guards = std::move(guards)};
+    ExpectModes(capture_.guards, modes_);
+    return false;
+  }
+
+  bool GiveUp(BreakReport report, bool refused) {
+    capture_ = {.outcome = refused ? Outcome::kRefused : Outcome::kEager,
+                .report = std::move(report),
+                .guards = std::move(capture_.guards),
+                .needs_fullgraph = request_.fullgraph};
+    return true;
+  }
+
+  const TraceRequest& request_;
+  const DecodedCode* code_;
+  const bridge::Modes modes_ = bridge::Modes::Current();
+  Capture capture_;
+  Lessons lessons_;
+  std::vector<std::string> restart_reasons_;
+  int64_t cut_ = -1;
+};
 
 }  // namespace
 
@@ -193,49 +323,6 @@ absl::Status Initialize() {
   return absl::OkStatus();
 }
 
-Capture Trace(const TraceRequest& request) {
-  const bridge::Modes modes = bridge::Modes::Current();
-  Capture capture;
-  GuardModes(capture.guards, modes);
-  const DecodedCode* code = Decoded(request.code);
-  if (code == nullptr || !modes.Obstacle().empty()) {
-    BreakReport report{.reason = code == nullptr ? Reason::kUnsupportedConstruct : Reason::kModes,
-                       .detail = code == nullptr ? "malformed bytecode" : std::string(modes.Obstacle())};
-    return Uncaptured(std::move(capture), std::move(report), request.fullgraph);
-  }
-
-  int64_t cut = -1;
-  for (int restarts = 0;; ++restarts) {
-    BreakReport report;
-    int64_t step = 0;
-    {
-      Attempt attempt(request, *code, capture, cut);
-      if (attempt.Complete().ok()) return capture;
-      Tracer& t = attempt.tracer();
-      if (!t.stopped()) t.Break(Reason::kUnsupportedConstruct, bridge::TakeExceptionText(), 0);
-      bridge::DropException();
-      if (t.interruption) {
-        PyErr_SetRaisedException(t.interruption.release());
-        return {.outcome = Outcome::kInterrupted};
-      }
-      report = *t.report;
-      step = t.break_step;
-    }
-    // Later attempts only move the cut; the first obstacle is the one to tell the user about.
-    if (capture.report) {
-      std::ranges::move(report.interrupted, std::back_inserter(capture.report->interrupted));
-      report = *std::move(capture.report);
-    }
-    const bool progresses = step > 0 && (cut < 0 || step < cut) && restarts < kMaxRestarts;
-    if (request.fullgraph || !progresses || EndsCapture(report.reason)) {
-      return Uncaptured(std::move(capture), std::move(report), request.fullgraph);
-    }
-    // What led to an exception stays guarded, so that a later call with good input is captured whole.
-    const bool keeps_guards = report.reason == Reason::kRaises;
-    capture = {.report = std::move(report), .guards = keeps_guards ? std::move(capture.guards) : guards::GuardSet()};
-    GuardModes(capture.guards, modes);
-    cut = step;
-  }
-}
+Capture Trace(const TraceRequest& request) { return Analysis(request).Run(); }
 
 }  // namespace dynamo::tracer

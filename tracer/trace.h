@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,6 +16,8 @@
 #include "tracer/break_reason.h"
 #include "tracer/number_history.h"
 #include "tracer/recording/recording.h"
+#include "tracer/trace_observer.h"
+#include "tracer/trace_settings.h"
 
 namespace dynamo::tracer {
 
@@ -31,6 +34,8 @@ struct TraceRequest {
   bool last_chance = false;  // The recompile limit allows no further entry, so this one should be general.
   NumberHistory* history = nullptr;
   PyTypeObject* wrapper_type = nullptr;  // Its instances only forward calls to their `__wrapped__`.
+  TraceSettings settings = {};
+  TraceObserver* observer = nullptr;
 };
 
 struct Capture {
@@ -38,7 +43,7 @@ struct Capture {
     kReturns,      // The replay gives the frame's result.
     kBreaks,       // The replay gives the frame's state at `resume`, where CPython must run one instruction.
     kEager,        // CPython must run the rest of the frame. Only `guards` and `report` are set.
-    kRefused,      // There is a break, and `fullgraph` forbids it. Only `report` is set.
+    kRefused,      // There is a break where none may be, as under `fullgraph`. Only `guards` and `report` are set.
     kInterrupted,  // A Python exception, such as KeyboardInterrupt, is set.
   };
 
@@ -51,6 +56,11 @@ struct Capture {
   std::vector<bridge::Ref> example_inputs;
   side_effects::Replay replay;
   bytecode::ResumePoint resume;
+
+  bool needs_fullgraph = false;              // It took a liberty that a trace without `fullgraph` would have broken at.
+  std::vector<std::string> restart_reasons;  // Why each earlier attempt was abandoned.
+  std::vector<std::string> mutated;          // The names of the existing objects that the replay changes.
+  std::vector<bridge::Ref> traced_code;      // Each code object that the trace entered, once. The frame's own is first.
 };
 
 // Traces a frame without running it: no object that the program can reach is changed. Needs the GIL, and no frame hook

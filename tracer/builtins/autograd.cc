@@ -22,7 +22,8 @@ PyObject* RegisterIntoHandle(PyObject* /*self*/, PyObject* arguments) {
 // No backward pass can run inside a graph, so a hook on a tensor from outside can wait until the graph has run.
 template <bool kLeafOnly>
 Ref RegisterHook(Tracer& t, PyObject* callee, Args& args) {
-  Object* tensor = args.Are(2) ? CD_TRY(AsTensor(t, args[0])) : nullptr;
+  const std::vector<Ref> given = CD_TRY(BindParameters(t, Known(t, callee), std::move(args)));
+  Object* tensor = CD_TRY(AsTensor(t, given[0]));
   if (tensor == nullptr || !tensor->existed()) {
     return t.Break(Reason::kTensorOperation, "it puts a hook on a tensor that the graph computes");
   }
@@ -31,7 +32,7 @@ Ref RegisterHook(Tracer& t, PyObject* callee, Args& args) {
   if (!is_leaf) t.recorder.Freeze(tensor->payload.get());  // A write would move the hook to a later node.
   Ref handle = t.heap.New(Object::Kind::kInstance, bridge::AsType(bridge::TorchAttr("utils.hooks.RemovableHandle")));
   t.deferred_calls.push_back({Own(bridge::CFunction<"register_into_handle", RegisterIntoHandle>()),
-                              {Known(t, callee), Own(args[0]), Own(args[1]), handle}});
+                              {Known(t, callee), given[0], given[1], handle}});
   return handle;
 }
 

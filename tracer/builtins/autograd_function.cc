@@ -12,6 +12,7 @@
 #include "bridge/torch/python_api.h"
 #include "tracer/builtins/torch.h"
 #include "tracer/model/attributes.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/fields.h"
@@ -24,9 +25,15 @@ namespace {
 
 using bridge::TorchAttr;
 
-// A *pattern* is real data, in tuples and lists, with an Ellipsis in place of each tensor.
+// A *pattern* is real data, in tuples, lists and dicts, with an Ellipsis in place of each tensor. A slice stands for
+// the very object that is its `stop`.
 Ref FillPattern(PyObject* pattern, PyObject* const*& tensors) {
   if (pattern == Py_Ellipsis) return Own(*tensors++);
+  if (PySlice_Check(pattern)) return Own(reinterpret_cast<PySliceObject*>(pattern)->stop);
+  if (PyDict_CheckExact(pattern)) {
+    const Ref items = CD_TRY(FillPattern(CD_TRY(Ref::Steal(PyDict_Items(pattern))).get(), tensors));
+    return bridge::Call(bridge::AsObject(&PyDict_Type), {items.get()});
+  }
   if (!PyTuple_CheckExact(pattern) && !PyList_CheckExact(pattern)) return Own(pattern);
   std::vector<Ref> items;
   for (PyObject* item : ItemsOf(pattern)) items.push_back(FillPattern(item, tensors));
@@ -42,10 +49,20 @@ Ref PatternOf(Tracer& t, Value value, std::vector<PyObject*>& stand_ins) {
   Ref forced = CD_TRY(Force(t, value));
   if (IsPlainValue(forced.get()) && forced.get() != Py_Ellipsis) return forced;
   if (PyObject* real = RealConstant(forced); real != nullptr && AsObject(forced)->existed()) return Own(real);
+  // The graph holds on to it, and another object needs another graph, so a break is better where it is allowed.
+  if (const Object* object = AsObject(forced, Object::Kind::kInstance);
+      object != nullptr && object->existed() && AvoidsBreaks(t)) {
+    t.guards.ExpectIs(object->source, object->real.get());
+    return Ref::Steal(PySlice_New(nullptr, object->real.get(), nullptr));
+  }
+  const Nesting nesting = CD_TRY(Nesting::Enter(t));
+  if (PyDict_CheckExact(forced.get()) && IsPlainKey(CD_TRY(guards::KeysOf(forced.get())).get())) {
+    const Ref items = CD_TRY(PatternOf(t, CD_TRY(Ref::Steal(PyDict_Items(forced.get()))), stand_ins));
+    return bridge::Call(bridge::AsObject(&PyDict_Type), {items.get()});
+  }
   if (!PyTuple_CheckExact(forced.get()) && !PyList_CheckExact(forced.get())) {
     return t.Break(Reason::kUnsupportedConstruct, absl::StrCat("a `ctx` that keeps ", Describe(t, forced)));
   }
-  const Nesting nesting = CD_TRY(Nesting::Enter(t));
   std::vector<Ref> items;
   for (PyObject* item : ItemsOf(forced)) items.push_back(CD_TRY(PatternOf(t, item, stand_ins)));
   Ref tuple = CD_TRY(bridge::NewTuple(items));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "tracer/builtins/torch.h"
@@ -59,6 +60,14 @@ struct Tree {
   Ref structure;
 };
 
+// Whether no compiler could capture past this. Eager, which hands the body to PyTorch's, would only raise as well.
+bool StopsAnyCompiler(const BreakReport& report) {
+  return report.reason == Reason::kRequested || report.reason == Reason::kSkipFrame ||
+         report.reason == Reason::kDisabled || report.reason == Reason::kDisallowed ||
+         report.reason == Reason::kBranchOnTensor ||
+         (report.reason == Reason::kUnknownFunction && report.detail == "print");
+}
+
 // A traced call of a body, whose operations are the recorder's last.
 class Body {
  public:
@@ -71,6 +80,10 @@ class Body {
     const OuterState before = CD_TRY(OuterState::Take(t, arguments));
     const bridge::Modes modes = bridge::Modes::Current();
     const Ref result = Call(t, function, std::move(args));
+    if (t.report && on_change == Reason::kMutatingBody && StopsAnyCompiler(*t.report)) {
+      t.report->detail = absl::StrCat("it has a graph break. ", absl::StripSuffix(t.report->Cause(), "."));
+      t.report->reason = on_change;
+    }
     // The body may never run, so no handler may see its exception.
     if (!result) return t.Break(Reason::kRaises, "an exception in a nested graph");
     std::string change = CD_TRY(before.FindChange(t));
@@ -276,10 +289,11 @@ Ref AssociativeScan(Tracer& t, PyObject* callee, Args& args) {
 
 // All the functions that PyTorch keeps from its own compiler share the code of one wrapper, and so this model.
 Ref Checkpoint(Tracer& t, PyObject* callee, Args& args) {
-  if (callee == nullptr) return t.Break(Reason::kDisabled, "a function");
+  if (callee == nullptr) return t.Break(Reason::kDisabled, "one that the trace made");
   CD_TRY(Force(t, Known(t, callee)));
   if (callee != TorchAttr("utils.checkpoint.checkpoint")) {
-    return t.Break(Reason::kDisabled, bridge::Str(reinterpret_cast<PyFunctionObject*>(callee)->func_qualname));
+    return t.Break(Reason::kDisabled,
+                   absl::StrCat("`", bridge::Str(reinterpret_cast<PyFunctionObject*>(callee)->func_qualname), "`"));
   }
   if (args.size() == 0 || args.keywords.size() != 1 || args.keywords[0].name.get() != CD_NAME("use_reentrant") ||
       CD_TRY(Force(t, args.keywords[0].value)).get() != Py_False) {

@@ -1,6 +1,7 @@
 // `random.Random`. One that the trace makes from a seed just runs. For an existing one, the guards make the draws on a
 // copy, each is a varying number, and replay gives the original the copy's state.
 #include "tracer/builtins/registry.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/fields.h"
@@ -48,16 +49,20 @@ Ref Draw(Tracer& t, PyObject* function, Args& args) {
   const Ref self = args.Are(1, 2) ? CD_TRY(Force(t, args.PopFront())) : None();
   Object* generator = AsObject(self, Object::Kind::kInstance);
   if (generator == nullptr || !IsA(t, self, bridge::AsType(RandomType()))) return BadCall(t);
-  CD_TRY(ConvertArguments(t, args, Concrete));
+  // A state from outside goes to the guards as it is, or each of its numbers would be guarded.
+  const bool is_state =
+      args.Are(1) && AsObject(args[0], Object::Kind::kLazy) != nullptr && TypeOf(t, args[0]) == &PyTuple_Type;
+  if (!is_state || !generator->existed()) CD_TRY(ConvertArguments(t, args, Concrete));
   if (!generator->existed()) {
     args.Prepend(AsObject(generator->parts[0])->real);
     return CallNatively(t, function, args);
   }
   // A branch on a draw needs a graph for each outcome, so CPython draws unless that is forbidden.
-  if (!t.fullgraph) return t.Break(Reason::kUnknownFunction, "random.Random");
+  if (!AvoidsBreaks(t)) return t.Break(Reason::kUnknownFunction, "random.Random");
   if (generator->parts.empty()) {
     generator->parts = {CD_TRY(Computed(t, CFunction<"copy_random", CopyGenerator, METH_O>(), {self}, "copy({})"))};
     generator->compared = true;
+    t.mutated.push_back(t.guards.NameOf(generator->source));
     t.deferred_calls.push_back({Own(CFunction<"assign_random_state", AssignState>()), {self, generator->parts[0]}});
   }
   args.positional.insert(args.positional.begin(),
@@ -94,7 +99,7 @@ Ref NewGenerator(Tracer& t, PyObject* callee, Args& args) {
 
 void AddRandomModels(Registry& registry) {
   registry.Add("_random", "Random.__new__", NewGenerator);
-  registry.Add("_random", "Random.random Random.getrandbits", Draw);
+  registry.Add("_random", "Random.random Random.getrandbits Random.getstate Random.setstate", Draw);
   registry.Add("_random", "Random.seed", Seed);
   registry.Add("random", "Random._randbelow_with_getrandbits", Below);
 }

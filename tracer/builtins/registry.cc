@@ -30,28 +30,6 @@ Ref Locate(const char* module, std::string_view name) {
   return bridge::GetAttr(owner.get(), last.c_str());
 }
 
-// Real data, or an existing object, which is then guarded by identity and kept alive. That suits loggers, and the
-// arguments that a cache keeps alive anyway.
-Ref Pinned(Tracer& t, Value value) {
-  const Ref forced = CD_TRY(Force(t, value));
-  if (PyTuple_CheckExact(forced.get())) {
-    const Nesting nesting = CD_TRY(Nesting::Enter(t));
-    std::vector<Ref> items;
-    for (PyObject* item : ItemsOf(forced)) items.push_back(CD_TRY(Pinned(t, item)));
-    return bridge::NewTuple(items);
-  }
-  const Object* object = AsObject(forced, Object::Kind::kInstance);
-  if (object != nullptr && object->type() == &_PyWeakref_RefType && !object->existed()) {
-    return Ref::Steal(PyWeakref_NewRef(CD_TRY(Concrete(t, object->parts[0])).get(), nullptr));
-  }
-  if (object != nullptr && PayloadType(object->type()) != object->type()) {
-    if (!object->existed()) return t.Break(Reason::kOpaqueArgument, Describe(t, forced));
-    t.guards.ExpectIs(object->source, object->real.get());
-    return object->real;
-  }
-  return Concrete(t, forced);
-}
-
 std::string CallPattern(PyObject* callee, size_t argument_count) {
   const std::string name = bridge::Str(bridge::GetAttr(callee, "__name__").get());
   bridge::DropException();
@@ -70,13 +48,14 @@ void Registry::Add(const char* module, std::string_view names, Model model) {
 }
 
 void Registry::AddUnimported(std::string_view file, std::string_view qualified_name, Model model) {
-  unimported_[qualified_name] = {file, model};
+  unimported_[qualified_name].emplace_back(file, model);
 }
 
 void LoadModels() {
-  for (const auto add : {AddCoreModels, AddObjectModels, AddContainerModels, AddCallableModels, AddLibraryModels,
-                         AddClassStatementModels, AddDynamicCodeModels, AddPicklingModels, AddRandomModels,
-                         AddWeakReferenceModels, AddDiagnosticModels, AddContextVariableModels, AddTorchModels}) {
+  for (const auto add :
+       {AddCoreModels, AddObjectModels, AddContainerModels, AddCallableModels, AddLibraryModels,
+        AddClassStatementModels, AddDynamicCodeModels, AddPicklingModels, AddRandomModels, AddWeakReferenceModels,
+        AddDiagnosticModels, AddContextVariableModels, AddDirectiveModels, AddTorchModels}) {
     add(TheRegistry());
   }
 }
@@ -87,9 +66,11 @@ Model FindModel(PyObject* real) {
   if (!PyCode_Check(real)) return nullptr;
   const auto& code = *reinterpret_cast<PyCodeObject*>(real);
   const auto found = registry.unimported_.find(bridge::Str(code.co_qualname));
-  const bool matches =
-      found != registry.unimported_.end() && absl::EndsWith(bridge::Str(code.co_filename), found->second.first);
-  return matches ? found->second.second : nullptr;
+  if (found == registry.unimported_.end()) return nullptr;
+  for (const auto& [file, model] : found->second) {
+    if (absl::EndsWith(bridge::Str(code.co_filename), file)) return model;
+  }
+  return nullptr;
 }
 
 Ref Inspecting(Tracer& t, PyObject* callee, Args& args) {
@@ -111,6 +92,26 @@ Ref Numerically(Tracer& t, PyObject* callee, Args& args) {
     return computed;
   }
   return Inspecting(t, callee, args);
+}
+
+Ref Pinned(Tracer& t, Value value) {
+  const Ref forced = CD_TRY(Force(t, value));
+  if (PyTuple_CheckExact(forced.get())) {
+    const Nesting nesting = CD_TRY(Nesting::Enter(t));
+    std::vector<Ref> items;
+    for (PyObject* item : ItemsOf(forced)) items.push_back(CD_TRY(Pinned(t, item)));
+    return bridge::NewTuple(items);
+  }
+  const Object* object = AsObject(forced, Object::Kind::kInstance);
+  if (object != nullptr && object->type() == &_PyWeakref_RefType && !object->existed()) {
+    return Ref::Steal(PyWeakref_NewRef(CD_TRY(Concrete(t, object->parts[0])).get(), nullptr));
+  }
+  if (object != nullptr && PayloadType(object->type()) != object->type()) {
+    if (!object->existed()) return t.Break(Reason::kOpaqueArgument, Describe(t, forced));
+    t.guards.ExpectIs(object->source, object->real.get());
+    return object->real;
+  }
+  return Concrete(t, forced);
 }
 
 Ref BindConcretely(Tracer& t, PyObject* function, Args args) {

@@ -5,6 +5,8 @@
 #include <Python.h>
 
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "tracer/state/tracer.h"
@@ -32,7 +34,8 @@ class Registry {
   friend Model FindModel(PyObject* real);
 
   absl::flat_hash_map<PyObject*, Model> models_;
-  absl::flat_hash_map<std::string_view, std::pair<std::string_view, Model>> unimported_;  // By name.
+  // By name: each file that has a function of it.
+  absl::flat_hash_map<std::string_view, std::vector<std::pair<std::string_view, Model>>> unimported_;
 };
 
 // Models that really call the function (see CallNatively), and differ in what they guard first.
@@ -47,6 +50,10 @@ Ref Numerically(Tracer& t, PyObject* callee, Args& args);
 
 // For one that reads the state of the process and changes nothing. The guards call it again on every call.
 Ref Polled(Tracer& t, PyObject* callee, Args& args);
+
+// Real data, or an existing object, which is then guarded by identity and kept alive. That suits loggers, and the
+// arguments that a cache keeps alive anyway.
+Ref Pinned(Tracer& t, Value value);
 
 // A real callable that calls `function` on the real data of `args`.
 Ref BindConcretely(Tracer& t, PyObject* function, Args args);
@@ -64,6 +71,7 @@ void AddRandomModels(Registry& registry);
 void AddWeakReferenceModels(Registry& registry);
 void AddDiagnosticModels(Registry& registry);
 void AddContextVariableModels(Registry& registry);
+void AddDirectiveModels(Registry& registry);
 void AddTorchModels(Registry& registry);
 
 }  // namespace dynamo::tracer

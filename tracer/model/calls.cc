@@ -7,8 +7,10 @@
 #include "tracer/model/attributes.h"
 #include "tracer/model/builtin_methods.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/directed_calls.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/instances.h"
+#include "tracer/model/numpy_scalars.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/values.h"
 #include "tracer/recording/recorder.h"
@@ -41,6 +43,33 @@ Ref CallCFunction(Tracer& t, PyObject* function, Args args) {
   return allocates ? Allocate(t, bridge::AsType(owner), std::move(args)) : Unmodelled(t, function);
 }
 
+Ref CallObject(Tracer& t, Object& object, Args args) {
+  if (object.type() == &PyFunction_Type) return CallFunction(t, object, std::move(args));
+  if (object.type() == t.wrapper_type)
+    return Call(t, CD_TRY(GetAttr(t, object.self(), CD_NAME("__wrapped__"))), std::move(args));
+  if (object.real && IsPureNumpyFunction(object)) return FoldNumpyCall(t, object, std::move(args));
+  if (PyObject* real = RealConstant(object.self())) {
+    if (const Model model = FindModel(real)) return model(t, real, args);
+    if (IsRecordable(real)) return CallTorch(t, real, std::move(args));
+    if (PyCFunction_Check(real)) return CallCFunction(t, real, std::move(args));
+    if (IsMethodDescriptor(object.type()) || object.type() == &PyClassMethodDescr_Type) {
+      return CallBuiltinMethod(t, real, std::move(args));
+    }
+  }
+  if (Ref result = CD_TRY(CallSpecial(t, object.self(), CD_NAME("__call__"), std::move(args)))) return result;
+  return Raise(PyExc_TypeError, "'%s' object is not callable", object.type()->tp_name);
+}
+
+// The model of a Python function outranks what PyTorch has marked that function with, for the sake of its own tracer.
+Directive DirectiveFor(const Object& callable) {
+  if (!callable.existed() || !callable.real) return {};
+  PyObject* real = callable.real.get();
+  Directive directive = FindDirective(real);
+  const bool is_modelled = directive.kind != Directive::Kind::kNone && PyFunction_Check(real) &&
+                           FindModel(PyFunction_GET_CODE(real)) != nullptr;
+  return is_modelled ? Directive() : directive;
+}
+
 }  // namespace
 
 Ref Call(Tracer& t, Value callable, Args args) {
@@ -55,19 +84,10 @@ Ref Call(Tracer& t, Value callable, Args args) {
     args.Prepend(object->parts[1]);
     return Call(t, object->parts[0], std::move(args));
   }
-  if (object->type() == &PyFunction_Type) return CallFunction(t, *object, std::move(args));
-  if (object->type() == t.wrapper_type)
-    return Call(t, CD_TRY(GetAttr(t, forced, CD_NAME("__wrapped__"))), std::move(args));
-  if (PyObject* real = RealConstant(forced)) {
-    if (const Model model = FindModel(real)) return model(t, real, args);
-    if (IsRecordable(real)) return CallTorch(t, real, std::move(args));
-    if (PyCFunction_Check(real)) return CallCFunction(t, real, std::move(args));
-    if (IsMethodDescriptor(object->type()) || object->type() == &PyClassMethodDescr_Type) {
-      return CallBuiltinMethod(t, real, std::move(args));
-    }
-  }
-  if (Ref result = CD_TRY(CallSpecial(t, forced, CD_NAME("__call__"), std::move(args)))) return result;
-  return Raise(PyExc_TypeError, "'%s' object is not callable", object->type()->tp_name);
+  const auto as_usual = [&t, object](Args given) { return CallObject(t, *object, std::move(given)); };
+  const Directive directive = DirectiveFor(*object);
+  if (directive.kind == Directive::Kind::kNone) return as_usual(std::move(args));
+  return CallAsDirected(t, *object, directive, std::move(args), as_usual);
 }
 
 Ref CallMethod(Tracer& t, Value attribute, Value self, Args args) {

@@ -108,11 +108,6 @@ Ref NamespaceOf(Tracer& t, Frame& frame, PyObject* field) {
   return Force(t, dict);
 }
 
-bool IsDisabled(const Object& function) {
-  PyObject* attributes = function.real ? reinterpret_cast<PyFunctionObject*>(function.real.get())->func_dict : nullptr;
-  return attributes != nullptr && PyDict_GetItem(attributes, CD_NAME("_torchdynamo_disable")) == Py_True;
-}
-
 // Whether `torch.compile` made it. The address tells it from a function that only copied its attributes.
 bool IsTorchCompileWrapper(const Object& function) {
   PyObject* attributes = function.real ? reinterpret_cast<PyFunctionObject*>(function.real.get())->func_dict : nullptr;
@@ -141,9 +136,6 @@ Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
 Ref CallFunction(Tracer& t, Object& function, Args args) {
   PyObject* code = RealConstant(CD_TRY(CodeOf(t, function)));
   if (const Model model = FindModel(code)) return model(t, function.real.get(), args);
-  if (IsDisabled(function))
-    return t.Break(Reason::kDisabled,
-                   bridge::Str(reinterpret_cast<PyFunctionObject*>(function.real.get())->func_qualname));
   if (IsTorchCompileWrapper(function)) {
     return Call(t, CD_TRY(GetAttr(t, function.self(), CD_NAME("_torchdynamo_inline"))), std::move(args));
   }

@@ -2,16 +2,36 @@
 
 #include <algorithm>
 
+#include "bridge/torch/python_api.h"
 #include "tracer/model/values.h"
 #include "tracer/number_history.h"
 
 namespace dynamo::tracer {
+namespace {
+
+bool IsReachedThroughModule(Tracer& t, guards::SourceId source) {
+  PyTypeObject* module = bridge::AsType(bridge::TorchAttr("nn.Module"));
+  while ((source = t.guards.source(source).parent) != guards::SourceId::kNone) {
+    const Ref& owner = t.heap.LazyOf(source);
+    if (owner && PyType_IsSubtype(AsObject(owner)->type(), module) != 0) return true;
+  }
+  return false;
+}
+
+// Whether the settings let this number become an input.
+bool MayVary(Tracer& t, const Object& number) {
+  if (number.type() == &PyFloat_Type) return !t.settings.specialize_float;
+  return !t.settings.specialize_int &&
+         (t.settings.allow_unspec_int_on_nn_module || !IsReachedThroughModule(t, number.source));
+}
+
+}  // namespace
 
 bool IsVarying(Tracer& t, Value value) {
   Object* lazy = AsObject(value, Object::Kind::kLazy);
   if (lazy == nullptr || lazy->resolved || (lazy->type() != &PyLong_Type && lazy->type() != &PyFloat_Type))
     return false;
-  if (!lazy->varying && !t.history.empty()) {
+  if (!lazy->varying && !t.history.empty() && MayVary(t, *lazy)) {
     lazy->varying = t.history.IsVarying(t.guards.NameOf(lazy->source), lazy->real.get());
   }
   return lazy->varying;

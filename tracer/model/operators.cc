@@ -174,14 +174,15 @@ Ref Unary(Tracer& t, UnaryOperator op, Value value) {
 
 Ref Compare(Tracer& t, int op, Value a, Value b) {
   const ComparisonRow& row = ComparisonOf(op);
-  if (Ref computed = OnVaryingNumbers(t, row.function, row.symbol, a, b)) return computed;
+  const auto is_plain = [](Value value) {
+    const Object* lazy = AsObject(value, Object::Kind::kLazy);
+    return IsPlainValue(lazy != nullptr ? Value(lazy->real) : value);
+  };
+  if ((IsVarying(t, a) || IsVarying(t, b)) && is_plain(a) && is_plain(b)) {
+    if (Ref computed = Computed(t, row.function, {a, b}, absl::StrCat("({} ", row.symbol, " {})"))) return computed;
+  }
   const Ref left = CD_TRY(Operand(t, a));
   const Ref right = CD_TRY(Operand(t, b));
-  const auto is_plain = [&t](Value value) { return IsVarying(t, value) || IsPlainValue(value); };
-  if ((IsVarying(t, left) || IsVarying(t, right)) && is_plain(left) && is_plain(right)) {
-    if (Ref computed = Computed(t, row.function, {left, right}, absl::StrCat("({} ", row.symbol, " {})")))
-      return computed;
-  }
   if (AsObject(left) == nullptr && AsObject(right) == nullptr) {
     return Native(t, PyObject_RichCompare(left.get(), right.get(), op));
   }

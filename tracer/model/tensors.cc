@@ -11,6 +11,7 @@
 #include "bridge/torch/torch.h"
 #include "tracer/code.h"
 #include "tracer/model/attributes.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/instances.h"
@@ -135,13 +136,14 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   t.recorder.SetLocation(frame.code->file, frame.code->code.instructions[frame.index].position.line);
   CallResult result = t.recorder.Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get());
   if (Py_MakePendingCalls() < 0) return t.Interrupt();  // Such as a Ctrl-C that arrived inside the recorder.
-  if (result.irreversible && !t.fullgraph) {
+  if (result.irreversible && !AvoidsBreaks(t)) {
     return t.Break(Reason::kTensorOperation,
                    "it is a custom op that writes to a tensor, which a failure could not undo");
   }
   if (result.kind == CallResult::Kind::kReturned) return FromTorch(t, result.value);
-  return t.Break(result.kind == CallResult::Kind::kRaises ? Reason::kRaises : Reason::kTensorOperation,
-                 std::move(result.reason));
+  return Refuse(t, {result.kind == CallResult::Kind::kRaises ? absl::StatusCode::kInvalidArgument
+                                                             : absl::StatusCode::kUnimplemented,
+                    result.reason});
 }
 
 Ref CallTensorMethod(Tracer& t, const char* name, Args args) {
@@ -193,8 +195,10 @@ void Rebind(Tracer& t, Object& tensor, Ref stand_in) {
 }
 
 Failure Refuse(Tracer& t, const absl::Status& status) {
-  return t.Break(absl::IsInvalidArgument(status) ? Reason::kRaises : Reason::kTensorOperation,
-                 std::string(status.message()));
+  const bool rejected = absl::IsInvalidArgument(status) && !t.stopped();
+  t.Break(rejected ? Reason::kRaises : Reason::kTensorOperation, std::string(status.message()));
+  if (rejected && t.report) t.report->rejected_by_op = true;
+  return {};
 }
 
 }  // namespace dynamo::tracer

@@ -6,6 +6,7 @@
 #include "tracer/model/iteration.h"
 #include "tracer/opcodes/handlers.h"
 #include "tracer/recording/recorder.h"
+#include "tracer/trace_observer.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -43,6 +44,8 @@ Done Execute(Tracer& t, Frame& frame) {
   frame.index = frame.next++;
   if (++t.instructions % kInstructionsBetweenPolls == 0) CD_TRY(Poll(t));
   const Instruction& in = frame.code->code.instructions[frame.index];
+  if (t.observer != nullptr)
+    t.observer->BeforeInstruction(frame.code->object, in, static_cast<int>(t.frames.size()) - 1);
   const Handler handler = Handlers()[in.op];
   if (handler == nullptr)
     return t.Break(Reason::kUnsupportedConstruct, absl::StrCat("the instruction ", bytecode::OpName(in.op)));
@@ -66,6 +69,8 @@ Done EnterHandler(Tracer& t, Frame& frame) {
 
 Ref Run(Tracer& t, Frame& frame, bool throwing) {
   const bool compiled_frame = t.frames.empty();
+  auto* code = reinterpret_cast<PyObject*>(frame.code->object);
+  if (t.lessons.is_entered.insert(code).second) t.lessons.entered.push_back(Own(code));
   t.frames.push_back(&frame);
   const absl::Cleanup leave = [&t] { t.frames.pop_back(); };
   frame.state = Frame::State::kRunning;

@@ -1,5 +1,8 @@
 // The stack, constants, locals, cells, globals and class namespaces.
+#include <algorithm>
+
 #include "bridge/torch/torch.h"
+#include "tracer/model/break_flag.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/exceptions.h"
 #include "tracer/model/fields.h"
@@ -88,14 +91,15 @@ Done LoadFastAndClear(Tracer& /*t*/, Frame& frame, const Instruction& in) {
 
 // A compiled call keeps the frame's values alive to its end, so CPython drops one whose death could be seen.
 Done RequireQuietDeath(Tracer& t, const Ref& value) {
-  const Object* object = value && t.frames.size() == 1 && !t.fullgraph ? AsObject(value) : nullptr;
+  const Object* object = value && t.frames.size() == 1 ? AsObject(value) : nullptr;
   if (object == nullptr || !object->existed() || t.guards.source(object->source).kind != guards::Source::Kind::kLocal)
     return kDone;
   PyObject* real = object->real.get();
   const bool watched = PyType_SUPPORTS_WEAKREFS(Py_TYPE(real)) != 0 && *PyObject_GET_WEAKREFS_LISTPTR(real) != nullptr;
   const bool seen = (Py_TYPE(real)->tp_finalize != nullptr && !bridge::IsTensor(real)) || watched;
   const bool only_here = Py_REFCNT(real) <= 3;  // The frame's state, and the lazy and the forced value.
-  return seen && only_here && !PyType_Check(real) ? t.Break(Reason::kFinalizer, Describe(t, value)) : Done(kDone);
+  if (!seen || !only_here || PyType_Check(real) || AvoidsBreaks(t)) return kDone;
+  return t.Break(Reason::kFinalizer, Describe(t, value));
 }
 
 Done StoreFast(Tracer& t, Frame& frame, const Instruction& in) {
@@ -118,13 +122,19 @@ Done CopyFreeVars(Tracer& t, Frame& frame, const Instruction& /*in*/) { return C
 
 Done LoadDeref(Tracer& t, Frame& frame, const Instruction& in) { return Push(frame, ReadDeref(t, frame, in.arg)); }
 
-Done StoreDeref(Tracer& t, Frame& frame, const Instruction& in) {
-  return WriteCell(t, frame.slots[in.arg], frame.Pop());
+// Only here is the name of a cell known.
+Done WriteDeref(Tracer& t, Frame& frame, int slot, Value contents) {
+  const bool is_outer = frame.code->slots[slot].is_free && AsObject(frame.slots[slot])->existed();
+  if (is_outer && std::ranges::count(t.mutated, SlotName(frame, slot)) == 0)
+    t.mutated.emplace_back(SlotName(frame, slot));
+  return WriteCell(t, frame.slots[slot], contents);
 }
+
+Done StoreDeref(Tracer& t, Frame& frame, const Instruction& in) { return WriteDeref(t, frame, in.arg, frame.Pop()); }
 
 Done DeleteDeref(Tracer& t, Frame& frame, const Instruction& in) {
   CD_TRY(ReadDeref(t, frame, in.arg));
-  return WriteCell(t, frame.slots[in.arg], nullptr);
+  return WriteDeref(t, frame, in.arg, nullptr);
 }
 
 Done LoadGlobal(Tracer& t, Frame& frame, const Instruction& in) {

@@ -12,18 +12,21 @@
 #include "guards/guard_set.h"
 #include "tracer/break_reason.h"
 #include "tracer/state/heap.h"
+#include "tracer/state/lessons.h"
+#include "tracer/trace_settings.h"
 
 namespace dynamo::tracer {
 
 class NumberHistory;
 class Recorder;
+class TraceObserver;
 
 // The state of one attempt to trace a frame. An attempt changes nothing outside itself but PyTorch's modes, which its
 // owner puts back. There are no snapshots: to stop earlier, the owner starts another attempt with a lower `cut`.
 class Tracer {
  public:
-  Tracer(guards::GuardSet& guards, Recorder& recorder, NumberHistory& history)
-      : guards(guards), recorder(recorder), history(history), heap(*this) {}
+  Tracer(guards::GuardSet& guards, Recorder& recorder, NumberHistory& history, Lessons& lessons)
+      : guards(guards), recorder(recorder), history(history), lessons(lessons), heap(*this) {}
 
   // Ends the attempt at the current step of the compiled frame, or at the earlier step `at`.
   Failure Break(Reason reason, std::string detail = {}, std::optional<int64_t> at = std::nullopt);
@@ -37,9 +40,13 @@ class Tracer {
   guards::GuardSet& guards;
   Recorder& recorder;
   NumberHistory& history;
+  Lessons& lessons;
   Heap heap;
+  TraceSettings settings;
+  TraceObserver* observer = nullptr;
   bool last_chance = false;  // The frame will not be compiled again, so break rather than guard what keeps changing.
-  bool fullgraph = false;    // A break is an error, so a model may prefer guards that fail often.
+  bool fullgraph = false;    // Models ask AvoidsBreaks() instead.
+  bool needs_fullgraph = false;
 
   std::vector<Frame*> frames;      // The compiled frame first.
   int64_t step = 0;                // Counts the instructions of the compiled frame, not those of its callees.
@@ -57,6 +64,9 @@ class Tracer {
   std::vector<Ref> unfinished;    // The generators that would run code if they died now.
   std::vector<Ref> inputs;        // The tensors that the recorder was given, by its numbers.
   bool address_hashed = false;
+  int allowed_depth = 0;             // The calls of functions under `allow_in_graph` that are being traced.
+  size_t constant_calls = 0;         // How many of the lessons' it has used.
+  std::vector<std::string> mutated;  // See Capture. Models add what the heap cannot name.
 
   // A call that changes one of PyTorch's modes. It has been made for real, and is made again after the graph.
   struct ModeChange {

@@ -123,6 +123,8 @@ MUTATIONS = {
     "traced object": lambda state, made, x: setattr(made[0], "flag", True),
     "iterator": lambda state, made, x: next(made[1]),
     "tensor": lambda state, made, x: x[0].add_(1),
+    "print": lambda state, made, x: print("in the body"),
+    "graph break": lambda state, made, x: cdynamo.graph_break(),
 }
 OPS = {
     "cond": lambda body, x: torch.cond(x.sum() > 0, torch.cos, body, (x,)),
