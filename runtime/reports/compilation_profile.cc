@@ -15,7 +15,7 @@ using bridge::Ref;
 // Null if another profiler is running, since CPython allows one.
 Ref StartProfiler() {
   const ErrorShield shield;
-  const Ref profiler = bridge::Call(bridge::Import("cProfile", "Profile").get());
+  Ref profiler = bridge::Call(bridge::Import("cProfile", "Profile").get());
   if (bridge::CallMethod(profiler.get(), "enable")) return profiler;
   bridge::DropException();
   return {};

@@ -45,9 +45,9 @@ void RecordMisses(PyCodeObject* code, std::span<const Miss> misses) {
 }
 
 CompilationMetrics::Failure FailureOf(const tracer::BreakReport& report) {
-  if (report.stack.empty()) return {.type = kUnsupported, .reason = report.Cause()};
-  const tracer::SourceLine& place = report.stack.back();
-  return {.type = kUnsupported, .reason = report.Cause(), .user_file = place.file, .user_line = place.line};
+  const tracer::SourceLine* place = report.UserFrame();
+  if (place == nullptr) return {.type = kUnsupported, .reason = report.Cause()};
+  return {.type = kUnsupported, .reason = report.Cause(), .user_file = place->file, .user_line = place->line};
 }
 
 }  // namespace

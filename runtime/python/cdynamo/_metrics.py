@@ -37,7 +37,7 @@ class CompilationMetrics:
 
 
 def _from_fields(fields: dict[str, Any]) -> CompilationMetrics:
-    sets = {name: set(value) for name, value in fields.items() if isinstance(value, tuple)}
+    sets: dict[str, Any] = {name: set(value) for name, value in fields.items() if isinstance(value, tuple)}
     return CompilationMetrics(**(fields | sets))
 
 
