@@ -10,6 +10,8 @@
 namespace dynamo::runtime {
 namespace {
 
+using bridge::Ref;
+
 int next_frame_id = 0;
 
 absl::flat_hash_set<CodeState*>& LiveStates() {
@@ -17,21 +19,48 @@ absl::flat_hash_set<CodeState*>& LiveStates() {
   return *states;
 }
 
-bool AreEqual(const bridge::Ref& a, const bridge::Ref& b) {
+bool AreEqual(const Ref& a, const Ref& b) {
   if (a.get() == b.get() || !a || !b) return a.get() == b.get();
   const int equal = PyObject_RichCompareBool(a.get(), b.get(), Py_EQ);
   if (equal < 0) bridge::DropException();
   return equal > 0;
 }
 
+Ref Referent(const Ref& weak) {
+  PyObject* object = weak ? PyWeakref_GetObject(weak.get()) : Py_None;
+  return object == Py_None ? Ref() : Ref::Borrow(object);
+}
+
 }  // namespace
 
 bool CacheEntry::Serves(const CompileOptions& wanted) const {
-  return options.fullgraph == wanted.fullgraph && AreEqual(options.backend, wanted.backend) &&
+  const bool whole = options.fullgraph || (!eager && break_site == nullptr);
+  if (wanted.fullgraph ? !whole : needs_fullgraph || (eager && options.fullgraph)) return false;
+  if (serves_any_backend) return true;
+  // Whoever drops guards gets stale results, but no one else.
+  if (options.guard_filter && !AreEqual(options.guard_filter, wanted.guard_filter)) return false;
+  return options.region == wanted.region && AreEqual(options.backend, wanted.backend) &&
          AreEqual(options.backend_keywords, wanted.backend_keywords);
 }
 
-CodeState::CodeState(PyCodeObject* code) : skipped(IsLibraryCode(code)), code_(code) {
+Ref GlobalsOf(const CacheEntry& entry) {
+  if (const Ref function = Referent(entry.function)) return Ref::Borrow(PyFunction_GET_GLOBALS(function.get()));
+  const Ref module = Referent(entry.module_of_function);
+  return module ? Ref::Borrow(PyModule_GetDict(module.get())) : Ref();
+}
+
+void AddEntry(Site& site, std::shared_ptr<CacheEntry> entry) {
+  site.entries.insert(site.entries.begin(), std::move(entry));
+}
+
+void RemoveEntry(Site& site, const CacheEntry& entry) {
+  const auto found = std::ranges::find(site.entries, &entry, &std::shared_ptr<CacheEntry>::get);
+  if (found == site.entries.end()) return;
+  const std::shared_ptr<CacheEntry> dying = std::move(*found);  // Its death may run code that looks at the list.
+  site.entries.erase(found);
+}
+
+CodeState::CodeState(PyCodeObject* code) : skip_reason(WhySkipped(code)), is_ours(IsOwnCode(code)), code_(code) {
   sites_.push_back(std::make_unique<Site>());
   LiveStates().insert(this);
 }
@@ -50,19 +79,29 @@ CodeState* CodeState::Of(PyCodeObject* code) {
 std::vector<CodeState*> CodeState::All() { return {LiveStates().begin(), LiveStates().end()}; }
 
 void CodeState::ResetAll() {
-  // Destroying an entry can free other code objects, so the entries die only after the walk.
-  std::vector<std::vector<std::shared_ptr<CacheEntry>>> dropped;
-  for (CodeState* state : LiveStates()) {
-    state->last_id_.reset();
-    state->interrupted = false;
-    for (const std::unique_ptr<Site>& site : state->sites_) {
-      dropped.push_back(std::exchange(site->entries, {}));
-      site->numbers = {};
-      site->compilations = 0;
-      site->warned_of_limit = false;
-    }
+  // Destroying an entry can free other code objects, so they are all held during the walk.
+  const std::vector<CodeState*> states = All();
+  std::vector<Ref> held;
+  held.reserve(states.size());
+  for (const CodeState* state : states) held.push_back(Ref::Borrow(reinterpret_cast<PyObject*>(state->code_)));
+  for (const CodeState* state : states) {
+    for (const std::unique_ptr<Site>& site : state->sites_) site->last_id.reset();
   }
   next_frame_id = 0;
+  for (CodeState* state : states) state->Reset();
+}
+
+void CodeState::Reset() {
+  // These die last, since that may run any code.
+  std::vector<std::vector<std::shared_ptr<CacheEntry>>> dropped;
+  const Ref old_state = std::exchange(frame_state, {});
+  interrupted = skipped_by_callback = skip_logged = false;
+  for (const std::unique_ptr<Site>& site : sites_) {
+    dropped.push_back(std::exchange(site->entries, {}));
+    site->numbers = {};
+    site->compilations = 0;
+    site->warned_of_limit = site->seen = false;
+  }
 }
 
 Site& CodeState::SiteAt(const bytecode::ResumePoint& point) {
@@ -70,10 +109,25 @@ Site& CodeState::SiteAt(const bytecode::ResumePoint& point) {
   return found != sites_.end() ? **found : *sites_.emplace_back(std::make_unique<Site>(Site{.point = point}));
 }
 
-callbacks::CompileId CodeState::NextCompileId() {
-  last_id_ = last_id_ ? callbacks::CompileId{last_id_->frame_id, last_id_->frame_compile_id + 1}
-                      : callbacks::CompileId{next_frame_id++, 0};
-  return *last_id_;
+callbacks::CompileId CodeState::NextCompileId(Site& site) {
+  site.last_id = site.last_id ? callbacks::CompileId{site.last_id->frame_id, site.last_id->frame_compile_id + 1}
+                              : callbacks::CompileId{next_frame_id++, 0};
+  return *site.last_id;
+}
+
+std::vector<std::string> ValueNames(const CodeState& code, const Site& site) {
+  const PyCodeObject& object = *code.code();
+  const int free_start = object.co_nlocalsplus - object.co_nfreevars;
+  const int count = site.point ? free_start : bridge::ParameterCount(object);
+  std::vector<std::string> names;
+  for (int i = 0; i < count; ++i) {
+    if (!site.point || !site.point->null_slots[i])
+      names.push_back(bridge::Str(PyTuple_GET_ITEM(object.co_localsplusnames, i)));
+  }
+  for (size_t i = 0; site.point && i < site.point->null_stack.size(); ++i) {
+    if (!site.point->null_stack[i]) names.push_back(absl::StrCat("<stack ", i, ">"));
+  }
+  return names;
 }
 
 std::string DescribeCode(const PyCodeObject& code) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct Site;
 
 // One compilation. It keeps none of the frame's values alive.
 struct CacheEntry {
+  // Whether a callable with these options may use the entry, if its guards pass.
   bool Serves(const CompileOptions& wanted) const;
 
   CompileOptions options;
@@ -32,6 +34,9 @@ struct CacheEntry {
   // `forward` or one decorator serves many unrelated models.
   const void* module = nullptr;
   bool counts_toward_limit = true;
+  bool serves_any_backend = false;  // It was compiled ahead of time, and is good for every compiled callable.
+  bool needs_fullgraph = false;     // Only a callable with `fullgraph` may use it.
+  std::vector<std::string> mutated;
 
   guards::GuardProgram guards;
   bool eager = false;                    // CPython runs the frame, and nothing below is set.
@@ -41,7 +46,18 @@ struct CacheEntry {
   side_effects::Replay replay;
   bool starts_debugger = false;  // After the break, CPython keeps the frame.
   Site* break_site = nullptr;    // If set, the replay gives the frame's state there rather than its result.
+
+  // Weak references, or null: a strong one could keep the code object, and so the entry, alive for ever.
+  bridge::Ref function;  // The one that was compiled.
+  bridge::Ref module_of_function;
+
+  bridge::Ref code;          // Stands for the entry; see generated_code.h. Made on first use.
+  bool runs_code = false;    // `code` comes from a bytecode hook or a frame callback, and runs in the frame's place.
+  bridge::Ref guarded_code;  // What a frame callback returned. Its guard takes the place of `guards`.
 };
+
+// The globals of the function that was compiled. Null, with no error set, if they are gone.
+bridge::Ref GlobalsOf(const CacheEntry& entry);
 
 // A place at which a frame can be taken over: its start, or a point with a given shape of state.
 struct Site {
@@ -50,12 +66,19 @@ struct Site {
   tracer::NumberHistory numbers;
   int compilations = 0;
   bool warned_of_limit = false;
+  bool seen = false;  // A stance that delays compiling has let one call pass.
+  std::optional<callbacks::CompileId> last_id;
 
   // Made on first use, by continuations.h.
   bridge::Ref step_code;
   bridge::Ref rest_code;
   std::vector<Site*> successors;
 };
+
+// Makes `entry` the most recently used one of `site`.
+void AddEntry(Site& site, std::shared_ptr<CacheEntry> entry);
+// Does nothing if `entry` is not there.
+void RemoveEntry(Site& site, const CacheEntry& entry);
 
 class CodeState {
  public:
@@ -64,6 +87,8 @@ class CodeState {
   // Those that are alive. Any Python code that runs may invalidate the list.
   static std::vector<CodeState*> All();
   static void ResetAll();
+  // Forgets the entries, the marks and the numbers seen. Compile ids go on counting.
+  void Reset();
 
   ~CodeState();
   CodeState(const CodeState&) = delete;
@@ -75,9 +100,20 @@ class CodeState {
   Site& SiteAt(const bytecode::ResumePoint& point);
   const std::vector<std::unique_ptr<Site>>& sites() const { return sites_; }
 
-  callbacks::CompileId NextCompileId();
+  // Each site counts as a frame of its own, since what runs from it is a continuation.
+  static callbacks::CompileId NextCompileId(Site& site);
 
-  bool skipped = false;  // As a callee, it is never compiled.
+  void MarkGenerated() {
+    skip_reason = "it is generated";
+    skip_logged = is_ours = true;
+  }
+
+  const char* skip_reason = nullptr;  // If set, why it is never compiled as a callee.
+  bool skip_logged = false;
+  bool is_ours = false;                             // No frame callback sees it either.
+  bool skipped_by_callback = false;                 // A frame callback has declined it.
+  std::optional<std::vector<std::string>> mutated;  // For generated code: the existing objects that it changes.
+  bridge::Ref frame_state;                          // The dict that frame callbacks get. Made on first use.
   // A trace broke inside it, so its frames are compiled on their own, even if they are a generator's or show no tensor.
   bool interrupted = false;
 
@@ -86,8 +122,18 @@ class CodeState {
 
   PyCodeObject* code_;  // It owns the state.
   std::vector<std::unique_ptr<Site>> sites_;
-  std::optional<callbacks::CompileId> last_id_;
 };
+
+// A frame at a site: its arguments at the start, and otherwise its state. All is borrowed.
+struct FrameAtSite {
+  CodeState& code;
+  Site& site;
+  PyObject* function;
+  std::span<PyObject* const> values;
+};
+
+// The name of each of the values that a frame has at `site`. One on the stack is called "<stack 0>" and so on.
+std::vector<std::string> ValueNames(const CodeState& code, const Site& site);
 
 // "forward (model.py:12)".
 std::string DescribeCode(const PyCodeObject& code);

@@ -3,35 +3,44 @@
 #include <Python.h>
 #include <pthread.h>
 
-#include <mutex>
-
 namespace dynamo::runtime {
 namespace {
 
 thread_local int depth = 0;
 
-std::mutex*& Mutex() {
-  static std::mutex* mutex = [] {
+// CPython's own lock, which has no owner: in a forked child, the forking thread can release it.
+PyThread_type_lock& Lock() {
+  static PyThread_type_lock lock = [] {
     // The thread that holds the lock may not exist in the child, so the child leaves that lock behind.
     pthread_atfork(nullptr, nullptr, [] {
-      if (depth == 0) Mutex() = new std::mutex;
+      if (depth == 0) Lock() = PyThread_allocate_lock();
     });
-    return new std::mutex;
+    return PyThread_allocate_lock();
   }();
-  return mutex;
+  return lock;
 }
 
 }  // namespace
 
-CompileLock::CompileLock() {
-  if (depth++ > 0 || Mutex()->try_lock()) return;
-  PyThreadState* thread = PyEval_SaveThread();
-  Mutex()->lock();
-  PyEval_RestoreThread(thread);
+CompileLock::CompileLock() { TryAcquire(std::chrono::microseconds(-1)); }
+
+CompileLock::~CompileLock() { Release(); }
+
+bool CompileLock::TryAcquire(std::chrono::microseconds timeout) {
+  if (depth == 0 && PyThread_acquire_lock(Lock(), NOWAIT_LOCK) == 0) {
+    PyThreadState* thread = PyEval_SaveThread();
+    const PyLockStatus status = PyThread_acquire_lock_timed(Lock(), timeout.count(), 0);
+    PyEval_RestoreThread(thread);
+    if (status != PY_LOCK_ACQUIRED) return false;
+  }
+  ++depth;
+  return true;
 }
 
-CompileLock::~CompileLock() {
-  if (--depth == 0) Mutex()->unlock();
+bool CompileLock::Release() {
+  if (depth == 0) return false;
+  if (--depth == 0) PyThread_release_lock(Lock());
+  return true;
 }
 
 }  // namespace dynamo::runtime

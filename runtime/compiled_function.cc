@@ -3,7 +3,11 @@
 #include <array>
 #include <cstddef>
 
+#include "absl/strings/str_cat.h"
+#include "runtime/disabling.h"
+#include "runtime/errors.h"
 #include "runtime/evaluator.h"
+#include "runtime/hooks.h"
 #include "runtime/skip_rules.h"
 
 namespace dynamo::runtime {
@@ -22,9 +26,43 @@ struct CompiledFunction {
 
 CompiledFunction& AsCompiled(PyObject* self) { return *reinterpret_cast<CompiledFunction*>(self); }
 
-PyObject* CallTarget(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
-  const bridge::FrameHookScope hooked(AsCompiled(self).evaluator);
+PyObject* CallUnder(Evaluator* evaluator, PyObject* self, PyObject* const* arguments, size_t count,
+                    PyObject* keywords) {
+  const bridge::FrameHookScope hooked(evaluator);
   return PyObject_Vectorcall(AsCompiled(self).target, arguments, count, keywords);
+}
+
+PyObject* RaiseNothingCompiled(PyObject* self, const char* reason) {
+  Raise(Errors().unsupported,
+        absl::StrCat(
+            "fullgraph=True found no compiled frames in the call of ", bridge::Repr(self), ": ",
+            reason != nullptr ? reason : "a generator or a coroutine is traced only from a function that consumes it",
+            "."));
+  return nullptr;
+}
+
+PyObject* CallTarget(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
+  const Stance& stance = TheHooks().stance;
+  Evaluator* evaluator = AsCompiled(self).evaluator;
+  if (stance.kind == Stance::Kind::kForceEager) return CallUnder(nullptr, self, arguments, count, keywords);
+  if (stance.backend) {
+    Policy policy = evaluator->policy();
+    policy.options.backend = *stance.backend;
+    policy.options.backend_keywords = {};
+    Evaluator forced(std::move(policy));
+    forced.owner = self;
+    return CallUnder(&forced, self, arguments, count, keywords);
+  }
+  if (!evaluator->policy().options.fullgraph || stance.kind != Stance::Kind::kDefault) {
+    return CallUnder(evaluator, self, arguments, count, keywords);
+  }
+  ThreadTally& tally = ThisThreadsTally();
+  const uint64_t served = tally.frames_served;
+  tally.last_skip_reason = nullptr;
+  Ref result = Ref::Steal(CallUnder(evaluator, self, arguments, count, keywords));
+  if (!result || tally.frames_served != served) return result.release();
+  result = {};
+  return RaiseNothingCompiled(self, tally.last_skip_reason);
 }
 
 int Traverse(PyObject* self, visitproc visit, void* arg) {
@@ -32,7 +70,11 @@ int Traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(function.target);
   Py_VISIT(function.dict);
-  if (function.evaluator != nullptr) Py_VISIT(function.evaluator->options().backend.get());
+  if (function.evaluator == nullptr) return 0;
+  const CompileOptions& options = function.evaluator->policy().options;
+  for (const Ref* held : {&options.backend, &options.guard_failed, &options.guard_export, &options.guard_filter}) {
+    Py_VISIT(held->get());
+  }
   return 0;
 }
 
@@ -59,12 +101,6 @@ PyObject* Represent(PyObject* self) {
 
 // As for a function: pickle stores its name, and `copy` returns it as it is.
 PyObject* Reduce(PyObject* self, PyObject* /*unused*/) { return bridge::GetAttr(self, "__qualname__").release(); }
-
-// The Python function that a call of `callable` runs first, or null.
-PyObject* FunctionOf(PyObject* callable) {
-  if (PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
-  return PyFunction_Check(callable) ? callable : nullptr;
-}
 
 // Gives a callable that has no frame, such as `torch.sin`, one to compile, with a code object of its own.
 Ref Forwarder(PyObject* callable) {
@@ -105,21 +141,27 @@ PyTypeObject* CompiledFunctionType() {
   return bridge::AsType(type);
 }
 
-Ref NewCompiledFunction(PyObject* callable, CompileOptions options) {
+Ref NewCompiledFunction(PyObject* callable, Policy policy) {
   PyTypeObject* type = CompiledFunctionType();
   if (type == nullptr) return {};
   // A module is called as it is, so that its hooks run and the entries land on its `forward`.
-  Ref target = FunctionOf(callable) != nullptr || IsTorchModule(callable) ? Ref::Borrow(callable) : Forwarder(callable);
+  PyObject* plain = PyMethod_Check(callable) ? PyMethod_GET_FUNCTION(callable) : callable;
+  const bool direct = PyFunction_Check(plain) || IsTorchModule(callable) || policy.run_only;
+  Ref target = direct ? Ref::Borrow(callable) : Forwarder(callable);
   Ref self = target ? Ref::Steal(type->tp_alloc(type, 0)) : Ref();
   if (!self) return {};
-  const Ref forward = IsTorchModule(callable) ? bridge::GetAttr(callable, "forward") : target;
-  bridge::DropException();  // A module with no `forward` says so when it is called.
-  PyObject* root = forward ? FunctionOf(forward.get()) : nullptr;
+  PyObject* root = FunctionBehind(target.get());
+  policy.root_code = root != nullptr ? PyFunction_GET_CODE(root) : nullptr;
   CompiledFunction& function = AsCompiled(self.get());
   function.call = CallTarget;
-  function.evaluator = new Evaluator(std::move(options), root != nullptr ? PyFunction_GET_CODE(root) : nullptr);
+  function.evaluator = new Evaluator(std::move(policy));
+  function.evaluator->owner = self.get();
   function.target = target.release();
   return PyObject_SetAttrString(self.get(), "__wrapped__", callable) == 0 ? self : Ref();
 }
+
+Evaluator& EvaluatorOf(PyObject* compiled) { return *AsCompiled(compiled).evaluator; }
+
+PyObject* TargetOf(PyObject* compiled) { return AsCompiled(compiled).target; }
 
 }  // namespace dynamo::runtime

@@ -5,13 +5,18 @@
 #include <Python.h>
 
 #include "bridge/python/ref.h"
-#include "runtime/dynamo.h"
+#include "runtime/evaluator.h"
 
 namespace dynamo::runtime {
 
 // Null, with an exception set, if the type cannot be made.
 PyTypeObject* CompiledFunctionType();
 
-bridge::Ref NewCompiledFunction(PyObject* callable, CompileOptions options);
+// Fills in the policy's root code.
+bridge::Ref NewCompiledFunction(PyObject* callable, Policy policy);
+
+Evaluator& EvaluatorOf(PyObject* compiled);
+// What it calls: the original, or a function that forwards to an original that has no frame.
+PyObject* TargetOf(PyObject* compiled);
 
 }  // namespace dynamo::runtime

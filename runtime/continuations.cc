@@ -35,7 +35,7 @@ Ref Generate(CodeState& code, Site& site, bool single_step) {
   }
   Ref generated = tracer::MakeCodeObject(original, *continuation, StateFactory());
   CodeState* state = generated ? CodeState::Of(reinterpret_cast<PyCodeObject*>(generated.get())) : nullptr;
-  if (state != nullptr) state->skipped = true;
+  if (state != nullptr) state->MarkGenerated();
   for (const bytecode::ResumePoint& next : continuation->successors) site.successors.push_back(&code.SiteAt(next));
   return generated;
 }
@@ -50,9 +50,13 @@ Ref CallInPlaceOf(PyObject* function, const Ref& code, PyObject* state) {
 
 }  // namespace
 
-Ref RunRest(CodeState& code, Site& site, PyObject* function, PyObject* state) {
+Ref RestOfCode(CodeState& code, Site& site) {
   if (!site.rest_code) site.rest_code = Generate(code, site, false);
-  return CallInPlaceOf(function, site.rest_code, state);
+  return site.rest_code;
+}
+
+Ref RunRest(CodeState& code, Site& site, PyObject* function, PyObject* state) {
+  return CallInPlaceOf(function, RestOfCode(code, site), state);
 }
 
 StepResult RunStep(CodeState& code, Site& site, PyObject* function, PyObject* state) {

@@ -10,6 +10,9 @@
 
 namespace dynamo::runtime {
 
+// The code that RunRest() runs.
+bridge::Ref RestOfCode(CodeState& code, Site& site);
+
 // Runs the frame to its end, and returns its result.
 bridge::Ref RunRest(CodeState& code, Site& site, PyObject* function, PyObject* state);
 

@@ -1,14 +1,22 @@
 #include "runtime/convert_frame.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "bridge/torch/python_api.h"
 #include "runtime/backends/backends.h"
+#include "runtime/capture/guard_hooks.h"
+#include "runtime/capture_listener.h"
 #include "runtime/compiled_function.h"
+#include "runtime/entry_builder.h"
 #include "runtime/errors.h"
+#include "runtime/generated_code.h"
+#include "runtime/hooks.h"
 #include "runtime/log.h"
-#include "runtime/skip_rules.h"
+#include "runtime/recompiles.h"
+#include "runtime/reports/compilation_report.h"
+#include "runtime/settings.h"
 #include "tracer/trace.h"
 
 namespace dynamo::runtime {
@@ -16,169 +24,189 @@ namespace {
 
 using bridge::Ref;
 using tracer::Capture;
-using tracer::Reason;
 
-constexpr int kRecompileLimit = 8;
-constexpr int kAccumulatedRecompileLimit = 256;
-
-const void* ModuleOf(const FrameAtSite& frame) {
-  PyObject* first = frame.values.empty() ? nullptr : frame.values.front();
-  if (first != nullptr && PyCell_Check(first)) first = PyCell_GET(first);
-  return first != nullptr && IsTorchModule(first) ? first : nullptr;
+Capture TraceFrame(const FrameAtSite& frame, const CompileOptions& options, tracer::TraceObserver* observer) {
+  return tracer::Trace({.function = frame.function,
+                        .code = frame.code.code(),
+                        .point = frame.site.point ? &*frame.site.point : nullptr,
+                        .values = frame.values,
+                        .fullgraph = options.fullgraph,
+                        .last_chance = CountRivals(frame, options) + 1 == RecompileLimit(options),
+                        .history = &frame.site.numbers,
+                        .wrapper_type = CompiledFunctionType(),
+                        .settings = CurrentSettings().tracing,
+                        .observer = observer});
 }
 
-// Why each entry that could have served the frame did not.
-std::string ExplainMiss(const FrameAtSite& frame, const CompileOptions& options) {
-  std::string reasons;
-  for (const std::shared_ptr<CacheEntry>& entry : std::vector(frame.site.entries)) {
-    if (!entry->Serves(options)) continue;
-    absl::StrAppend(&reasons, "\n  ", ToString(entry->id), ": ",
-                    entry->guards.ExplainFailure({frame.function, frame.values.data()}));
-  }
-  return reasons;
-}
-
-// The entries that count toward this frame's recompile limit.
-ptrdiff_t CountRivals(const FrameAtSite& frame, const CompileOptions& options) {
-  const void* module = ModuleOf(frame);
-  return std::ranges::count_if(std::vector(frame.site.entries), [&](const auto& entry) {
-    return entry->counts_toward_limit && entry->module == module && entry->Serves(options);
-  });
-}
-
-// Reports it, too: by an exception under `fullgraph`, and otherwise by one warning.
-bool HasReachedLimit(const FrameAtSite& frame, const CompileOptions& options) {
-  const auto rivals = CountRivals(frame, options);
-  if (rivals < kRecompileLimit && frame.site.compilations < kAccumulatedRecompileLimit) return false;
-  const auto message = [&] {
-    return absl::StrCat(DescribeCode(*frame.code.code()), " has been compiled ",
-                        rivals < kRecompileLimit ? frame.site.compilations : rivals, " times, which is the limit",
-                        options.fullgraph ? "" : ", so other calls of it run eagerly",
-                        ". This call differs from each:", ExplainMiss(frame, options));
-  };
-  if (options.fullgraph) {
-    PyErr_SetString(Errors().recompile_limit, message().c_str());
-  } else if (!std::exchange(frame.site.warned_of_limit, true)) {
-    Log("recompiles", Level::kWarning, message);
-  }
-  return true;
-}
-
-void RaiseBackendFailure(PyObject* backend) {
-  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return;
-  Ref inner = bridge::TakeException();
-  const std::string text = absl::StrCat("The backend ", bridge::Repr(backend), " raised ",
-                                        Py_TYPE(inner.get())->tp_name, ": ", bridge::Str(inner.get()));
-  Ref error = bridge::Call(Errors().backend_failed, {bridge::NewString(text).get()});
-  if (!error || PyObject_SetAttrString(error.get(), "inner_exception", inner.get()) < 0) return;
-  PyException_SetCause(error.get(), inner.release());
-  PyErr_SetRaisedException(error.release());
-}
-
-std::unique_ptr<CompiledGraph> RunBackend(tracer::Recording recording, const std::vector<Ref>& inputs,
-                                          const CompileOptions& options) {
-  if (!options.backend) return CompileNative(std::move(recording));
-  if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
-  const Ref random = bridge::Import("random");
-  const Ref random_state = bridge::CallMethod(random.get(), "getstate");
-  if (!random_state) return nullptr;
-  std::vector<PyObject*> examples;
-  std::ranges::transform(inputs, std::back_inserter(examples), &Ref::get);
-  auto graph =
-      CompileWithUserBackend(std::move(recording), options.backend.get(), examples, options.backend_keywords.get());
-  if (graph == nullptr) RaiseBackendFailure(options.backend.get());
-  Ref failure = bridge::TakeException();
-  if (!bridge::CallMethod(random.get(), "setstate", {random_state.get()})) return nullptr;
-  PyErr_SetRaisedException(failure.release());
-  return graph;
-}
-
-void LogEntry(const FrameAtSite& frame, const CacheEntry& entry, const std::optional<tracer::BreakReport>& report) {
-  const std::string title = absl::StrCat("[", ToString(entry.id), "] ", DescribeCode(*frame.code.code()));
-  if (report) {
-    Log("graph_breaks", report->reason == Reason::kHandedBack ? Level::kDebug : Level::kInfo, [&] {
-      return absl::StrCat(title, entry.eager ? " runs eagerly. " : " has a graph break. ", report->Message());
-    });
-  }
-  Log("guards", Level::kInfo,
-      [&] { return absl::StrCat(title, " assumes:\n  ", absl::StrJoin(entry.guards.Describe(), "\n  ")); });
-  if (entry.graph == nullptr || entry.options.backend) return;
-  Log("graph", Level::kInfo, [&] {
-    const GraphSummary summary = entry.graph->Summary();
-    if (!summary.fallback_reason.empty()) return absl::StrCat(title, " runs through ATen: ", summary.fallback_reason);
-    return absl::StrCat(title, " runs as ", summary.generated_kernels, " generated kernels and ",
-                        summary.aten_calls.size(), " ATen calls", summary.aten_calls.empty() ? "" : ": ",
-                        absl::StrJoin(summary.aten_calls, ", "));
-  });
-}
-
-std::shared_ptr<CacheEntry> BuildEntry(const FrameAtSite& frame, const CompileOptions& options,
-                                       callbacks::CompileId id) {
-  Capture capture = tracer::Trace({.function = frame.function,
-                                   .code = frame.code.code(),
-                                   .point = frame.site.point ? &*frame.site.point : nullptr,
-                                   .values = frame.values,
-                                   .fullgraph = options.fullgraph,
-                                   .last_chance = CountRivals(frame, options) + 1 == kRecompileLimit,
-                                   .history = &frame.site.numbers,
-                                   .wrapper_type = CompiledFunctionType()});
-  if (capture.outcome == Capture::Outcome::kInterrupted) return nullptr;
-  if (capture.report && capture.report->reason == Reason::kMutatingBody) {
-    PyErr_SetString(Errors().uncaptured_higher_order_op, capture.report->Message().c_str());
-    return nullptr;
-  }
-  if (capture.outcome == Capture::Outcome::kRefused && capture.report) {
-    PyErr_SetString(Errors().unsupported,
-                    absl::StrCat("fullgraph=True allows no graph break. ", capture.report->Message()).c_str());
-    return nullptr;
-  }
-  const bool incidental =
-      capture.report && (capture.report->reason == Reason::kRaises || capture.report->reason == Reason::kModes);
-  auto entry = std::make_shared<CacheEntry>(CacheEntry{
-      .options = options,
-      .id = id,
-      .module = ModuleOf(frame),
-      .counts_toward_limit = !incidental,
-      .guards = guards::GuardProgram(std::move(capture.guards), std::move(capture.gathered)),
-      .eager = capture.outcome == Capture::Outcome::kEager,
-      .input_count = capture.example_inputs.size(),
-      .replay = std::move(capture.replay),
-      .starts_debugger = capture.report && capture.report->reason == Reason::kDebugger,
-      .break_site = capture.outcome == Capture::Outcome::kBreaks ? &frame.code.SiteAt(capture.resume) : nullptr});
-  if (capture.recording) {
-    entry->output_count = capture.recording->output_count;
-    entry->graph = RunBackend(*std::move(capture.recording), capture.example_inputs, options);
-    if (entry->graph == nullptr) return nullptr;
-  }
+void MarkInterrupted(const Capture& capture) {
   for (const Ref& code : capture.report ? capture.report->interrupted : std::vector<Ref>()) {
     if (CodeState* state = CodeState::Of(reinterpret_cast<PyCodeObject*>(code.get())))
-      state->interrupted = !state->skipped;
+      state->interrupted = state->skip_reason == nullptr;
   }
-  LogEntry(frame, *entry, capture.report);
-  ++frame.site.compilations;
-  const bool transient = capture.report && capture.report->reason == Reason::kColdCache;
-  if (!transient) frame.site.entries.insert(frame.site.entries.begin(), entry);
-  return entry;
 }
+
+void RememberFunction(CacheEntry& entry, PyObject* function) {
+  entry.function = Ref::Steal(PyWeakref_NewRef(function, nullptr));
+  PyObject* globals = PyFunction_GET_GLOBALS(function);
+  PyObject* name = PyDict_GetItemString(globals, "__name__");
+  PyObject* module = name != nullptr ? PyDict_GetItem(PyImport_GetModuleDict(), name) : nullptr;
+  if (module != nullptr && PyModule_Check(module) && PyModule_GetDict(module) == globals) {
+    entry.module_of_function = Ref::Steal(PyWeakref_NewRef(module, nullptr));
+  }
+  bridge::DropException();
+}
+
+// Applies `config.debug_backend_override` and `config.debug_dynamo_config_override` while it lives.
+class Overrides {
+ public:
+  Overrides() = default;
+  ~Overrides() {
+    const bridge::ExceptionStash stash;
+    if (scope_) bridge::CallMethod(scope_.get(), "__exit__", {Py_None, Py_None, Py_None});
+  }
+  Overrides(const Overrides&) = delete;
+  Overrides& operator=(const Overrides&) = delete;
+
+  // Returns false, with an exception set, if there is a mistake in them.
+  bool Enter(callbacks::CompileId id, CompileOptions& options) {
+    if (!TheHooks().overrides) return true;
+    Ref scope = bridge::Call(Ref(TheHooks().overrides).get(), {bridge::NewInt(id.frame_id).get()});
+    const Ref backends = bridge::CallMethod(scope.get(), "__enter__");
+    if (!backends) return false;
+    scope_ = std::move(scope);
+    if (!PyTuple_Check(backends.get()) || Py_SIZE(backends.get()) == 0) return true;
+    PyObject* backend = PyTuple_GET_ITEM(backends.get(), 0);
+    options.backend = backend == Py_None ? Ref() : Ref::Borrow(backend);
+    options.backend_keywords = {};
+    return true;
+  }
+
+ private:
+  Ref scope_;
+};
+
+// One compilation, from the trace to the entry.
+class Conversion {
+ public:
+  Conversion(const FrameAtSite& frame, const CompileOptions& options, callbacks::CompileId id)
+      : frame_(frame), options_(options), id_(id) {}
+
+  std::shared_ptr<CacheEntry> Run() {
+    Overrides overrides;
+    CompileOptions chosen = options_;
+    if (!overrides.Enter(id_, chosen)) return nullptr;
+    if (!Compile(chosen) && !SuppressFailure()) return nullptr;
+    entry_->module = ModuleOf(frame_);
+    MarkInterrupted(capture_);
+    ++frame_.site.compilations;
+    const bool transient = capture_.report && capture_.report->reason == tracer::Reason::kColdCache;
+    if (!transient) AddEntry(frame_.site, entry_);
+    return entry_;
+  }
+
+ private:
+  // Each of these returns false with an exception set.
+  bool Compile(const CompileOptions& chosen) {
+    const CompilationReport::Start start = StartOf(frame_, options_, id_);
+    CompilationReport report(frame_, start);
+    if (!AnnounceRecompilation(frame_, options_, start.misses)) return false;
+    try {
+      report.Time("trace", [&] { capture_ = TraceFrame(frame_, options_, report.observer()); });
+      if (capture_.outcome == Capture::Outcome::kInterrupted) return false;
+      if (Build(report, chosen)) return true;
+    } catch (const std::exception& error) {
+      PyErr_SetString(PyExc_SystemError, error.what());
+    }
+    WrapUnexpectedError(DescribeCode(*frame_.code.code()));
+    RecordFailure();
+    return false;
+  }
+
+  bool Build(CompilationReport& report, const CompileOptions& chosen) {
+    const bool refused = capture_.outcome == Capture::Outcome::kRefused;
+    const bool filtered = refused || ApplyGuardHooks(frame_, options_, capture_);
+    report.Traced(capture_);
+    if (refused) RaiseRefusal(capture_);
+    if (refused || !filtered) return false;
+    if (options_.listener != nullptr && !options_.listener->Captured(frame_, options_, capture_)) return false;
+
+    std::unique_ptr<CompiledGraph> graph;
+    if (capture_.recording) {
+      // A replay record may need the recording after a failure.
+      tracer::Recording recording = CurrentSettings().replay_record_enabled ? *capture_.recording : TakeRecording();
+      report.Time("backend", [&] { graph = RunBackend(std::move(recording), capture_.example_inputs, chosen); });
+      if (graph == nullptr) return false;
+    }
+    report.Time("guards", [&] { entry_ = MakeEntry(frame_.code, capture_, options_, id_); });
+    entry_->graph = std::move(graph);
+    RememberFunction(*entry_, frame_.function);
+    if (!RunBytecodeHooks(frame_.code, frame_.site, entry_)) return false;
+    report.Built(*entry_, [&] { return CodeOfEntry(frame_.code, frame_.site, entry_); });
+    return true;
+  }
+
+  // Leaves behind the counts that MakeEntry() reads.
+  tracer::Recording TakeRecording() {
+    tracer::Recording& whole = *capture_.recording;  // NOLINT(bugprone-unchecked-optional-access)
+    return std::exchange(whole, {.used_inputs = whole.used_inputs, .output_count = whole.output_count});
+  }
+
+  void RecordFailure() const {
+    if (!CurrentSettings().replay_record_enabled || !TheFailureRecorder()) return;
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return;
+    Ref error = bridge::TakeException();
+    TheFailureRecorder()(frame_, options_, capture_, error.get());
+    PyErr_SetRaisedException(error.release());
+  }
+
+  // Turns a failure of the backend or of the compiler into a warning and an eager entry, if the settings say so.
+  bool SuppressFailure() {
+    const bool suppressible =
+        PyErr_ExceptionMatches(Errors().backend_failed) != 0 || PyErr_ExceptionMatches(Errors().internal) != 0;
+    if (!suppressible || !CurrentSettings().suppress_errors || options_.fullgraph) return false;
+    const std::string error = bridge::TakeExceptionText();
+    Log("dynamo", Level::kWarning, [&] {
+      return absl::StrCat("[", ToString(id_), "] ", DescribeCode(*frame_.code.code()),
+                          " runs eagerly, because suppress_errors is set and compiling it failed. ", error);
+    });
+    Capture nothing;
+    entry_ = MakeEntry(frame_.code, nothing, options_, id_);
+    return true;
+  }
+
+  const FrameAtSite& frame_;
+  const CompileOptions& options_;
+  callbacks::CompileId id_;
+  Capture capture_;
+  std::shared_ptr<CacheEntry> entry_;
+};
 
 }  // namespace
 
 std::shared_ptr<CacheEntry> ConvertFrame(const FrameAtSite& frame, const CompileOptions& options) {
-  if (HasReachedLimit(frame, options)) return nullptr;
-  const callbacks::CompileId id = frame.code.NextCompileId();
-  if (std::ranges::any_of(std::vector(frame.site.entries), [&](const auto& entry) { return entry->Serves(options); })) {
-    Log("recompiles", Level::kInfo, [&] {
-      return absl::StrCat("[", ToString(id), "] Recompiling ", DescribeCode(*frame.code.code()), ":",
-                          ExplainMiss(frame, options));
-    });
+  if (CurrentSettings().suppress_errors && CurrentSettings().fail_on_recompile_limit_hit) {
+    PyErr_SetString(PyExc_AssertionError, "Set either suppress_errors or fail_on_recompile_limit_hit, not both.");
+    return nullptr;
   }
+  if (HasReachedLimit(frame, options)) return nullptr;
+  const callbacks::CompileId id = CodeState::NextCompileId(frame.site);
   std::shared_ptr<CacheEntry> entry;
   const absl::Status status = CompileCallbacks().RunCompilation({.compile_id = ToString(id)}, [&] {
-    entry = BuildEntry(frame, options, id);
+    entry = Conversion(frame, options, id).Run();
     return entry != nullptr ? absl::OkStatus() : absl::AbortedError("a Python exception is set");
   });
   if (!status.ok() && PyErr_Occurred() == nullptr) PyErr_SetString(Errors().base, status.ToString().c_str());
   return status.ok() ? entry : nullptr;
+}
+
+std::shared_ptr<CacheEntry> RehearseFrame(const FrameAtSite& frame, const CompileOptions& options) {
+  Capture capture = TraceFrame(frame, options, nullptr);
+  if (capture.outcome == Capture::Outcome::kInterrupted || capture.outcome == Capture::Outcome::kRefused)
+    return nullptr;
+  std::shared_ptr<CacheEntry> entry =
+      MakeEntry(frame.code, capture, options, frame.site.last_id.value_or(callbacks::CompileId{}));
+  if (capture.recording) entry->graph = CompileForAten(*std::move(capture.recording), "the stance delays compiling");
+  return entry;
 }
 
 }  // namespace dynamo::runtime

@@ -5,10 +5,19 @@
 
 #include <Python.h>
 
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
 #include "bridge/python/ref.h"
 #include "callbacks/callback_handler.h"
 
 namespace dynamo {
+
+namespace runtime {
+class CaptureListener;
+}  // namespace runtime
 
 struct CompileOptions {
   // Raise `Unsupported` at a graph break, before anything has run.
@@ -16,7 +25,21 @@ struct CompileOptions {
   // Called as `backend(graph_module, example_inputs, **backend_keywords)` for each graph. Null generates native code.
   bridge::Ref backend = {};
   bridge::Ref backend_keywords = {};  // A dict, or null.
+
+  std::string name = {};                              // For logs and metrics.
+  std::optional<int> recompile_limit = std::nullopt;  // In place of the setting.
+  // Entries serve only callables with the same number. Any but 0 thus gives a cache and a recompile limit of its own.
+  int64_t region = 0;
+
+  // Python callables, or null. `guard_failed(reason, code)` hears of each entry that failed ahead of a recompilation.
+  bridge::Ref guard_failed = {};
+  bridge::Ref guard_export = {};  // See runtime/capture/guard_hooks.h for these two.
+  bridge::Ref guard_filter = {};
+  std::shared_ptr<runtime::CaptureListener> listener = nullptr;
 };
+
+// Imports torch and prepares the compiler, unless that has been done. Compile() calls it.
+bool Initialize();
 
 // Returns a callable that behaves as `callable` does. Its frames are compiled on first use, and again when something
 // that they read has changed. Imports torch.

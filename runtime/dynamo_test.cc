@@ -47,7 +47,7 @@ TEST_F(DynamoTest, GivesABackendTheGraph) {
 TEST_F(DynamoTest, RefusesABreakUnderFullgraphBeforeAnythingRuns) {
   const bridge::Ref compiled = Compile(Eval("lambda: log.append(1) or print()").get(), {.fullgraph = true});
   EXPECT_FALSE(bridge::Call(compiled.get()));
-  EXPECT_THAT(bridge::TakeExceptionText(), HasSubstr("Unsupported: fullgraph=True allows no graph break. `print`"));
+  EXPECT_THAT(bridge::TakeExceptionText(), HasSubstr("Unsupported: No graph break is allowed here. `print`"));
   EXPECT_TRUE(Holds("log == []"));
 }
 

@@ -2,180 +2,226 @@
 
 #include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+#include "bridge/torch/modes.h"
 #include "runtime/backends/journal.h"
-#include "runtime/cache.h"
+#include "runtime/cached_call.h"
 #include "runtime/compile_lock.h"
 #include "runtime/continuations.h"
 #include "runtime/convert_frame.h"
+#include "runtime/disabling.h"
+#include "runtime/entry_runner.h"
+#include "runtime/frame_callback.h"
+#include "runtime/generated_code.h"
+#include "runtime/hook_depth.h"
+#include "runtime/hooks.h"
+#include "runtime/log.h"
+#include "runtime/recompiles.h"
+#include "runtime/settings.h"
 #include "runtime/skip_rules.h"
 
 namespace dynamo::runtime {
 namespace {
 
 using bridge::Ref;
+using Kind = Progress::Kind;
 
-// A hooked call uses the C stack. Deeper ones run without the hook, so recursion goes as far as it does in eager.
-constexpr int kMaxHookedDepth = 150;
-thread_local int hooked_depth = 0;
-
-// New references, in a form that C interfaces can fill and read.
-class OwnedValues {
- public:
-  OwnedValues() = default;
-  ~OwnedValues() {
-    for (PyObject* value : values_) Py_XDECREF(value);
-  }
-  OwnedValues(const OwnedValues&) = delete;
-  OwnedValues& operator=(const OwnedValues&) = delete;
-
-  // Makes room for `count`. None may have been filled in yet.
-  PyObject** Prepare(size_t count) {
-    values_.assign(count, nullptr);
-    return values_.data();
-  }
-  std::span<PyObject* const> values() const { return values_; }
-
- private:
-  absl::InlinedVector<PyObject*, 16> values_;
+// An entry to run, or else how CPython takes over. A failure is kEnded.
+struct Choice {
+  std::shared_ptr<CacheEntry> entry;
+  Kind otherwise = Kind::kEager;
 };
 
-// How a frame goes on from a site.
-struct Progress {
-  enum class Kind : uint8_t {
-    kEnded,        // `value` is its result, or null if it raised.
-    kBroke,        // `value` is its state at `site`.
-    kEager,        // CPython runs it from its start, or from its state `value` at `site`. Its callees may be compiled.
-    kWhollyEager,  // The same, but its callees run eagerly too.
-  };
-  Kind kind = Kind::kEnded;
-  Ref value;
-  Site* site = nullptr;
-
-  bool eager() const { return kind == Kind::kEager || kind == Kind::kWhollyEager; }
-};
-
-bool Accepts(CacheEntry& entry, const FrameAtSite& frame, OwnedValues& gathered) {
-  return entry.guards.Evaluate({frame.function, frame.values.data()}, gathered.Prepare(entry.guards.gathered_count()));
+void NoteSkip(CodeState& code, const char* reason) {
+  ThisThreadsTally().last_skip_reason = reason;
+  if (std::exchange(code.skip_logged, true)) return;
+  const bridge::FrameHookScope unhooked(nullptr);
+  Log("dynamo", Level::kInfo, [&] { return absl::StrCat("Skipping ", DescribeCode(*code.code()), ": ", reason, "."); });
 }
 
-std::shared_ptr<CacheEntry> FindEntry(const FrameAtSite& frame, const CompileOptions& options, OwnedValues& gathered) {
+Choice FindEntry(const FrameAtSite& frame, const Policy& policy, OwnedValues& gathered) {
   std::vector<std::shared_ptr<CacheEntry>>& entries = frame.site.entries;
   for (size_t i = 0; i < entries.size(); ++i) {  // A guard that calls Python may let another thread change the list.
     std::shared_ptr<CacheEntry> entry = entries[i];
-    if (!entry->Serves(options) || !Accepts(*entry, frame, gathered)) continue;
+    if (!policy.run_only && !entry->Serves(policy.options)) continue;
+    const std::optional<bool> passes = entry->guarded_code ? PassesForeignGuard(frame, *entry, i)
+                                                           : Accepts(*entry, frame.function, frame.values, gathered);
+    if (!passes) return {.otherwise = Kind::kEnded};
+    if (!*passes) continue;
     if (i > 0 && i < entries.size()) std::rotate(entries.begin(), entries.begin() + i, entries.begin() + i + 1);
-    return entry;
+    return {std::move(entry)};
   }
-  return nullptr;
+  return {};
 }
 
-Progress RunEntry(const CacheEntry& entry, std::span<PyObject* const> gathered) {
-  // Under `fullgraph` an eager entry stands for an exception, which must not turn into a callee's `Unsupported`.
-  if (entry.eager) return {entry.options.fullgraph ? Progress::Kind::kWhollyEager : Progress::Kind::kEager};
-  OwnedValues outputs;
-  if (entry.graph != nullptr) {
-    const RunResult result =
-        entry.graph->Run(gathered.last(entry.input_count).data(), outputs.Prepare(entry.output_count));
-    if (result != RunResult::kOk)
-      return {result == RunResult::kRaised ? Progress::Kind::kEnded : Progress::Kind::kWhollyEager};
+const char* WhyNotCompiled(const FrameAtSite& frame, const Policy& policy) {
+  const Settings& settings = CurrentSettings();
+  PyCodeObject* code = frame.code.code();
+  if (settings.disable) return "config.disable is set";
+  if (!settings.debug_function.empty() && settings.debug_function != bridge::Str(code->co_name)) {
+    return "TORCHDYNAMO_DEBUG_FUNCTION names another function";
   }
-  Ref value = entry.replay.Run(gathered.data(), outputs.values().data());
-  if (!value || entry.break_site == nullptr) return {Progress::Kind::kEnded, std::move(value)};
-  return {entry.starts_debugger ? Progress::Kind::kWhollyEager : Progress::Kind::kBroke, std::move(value),
-          entry.break_site};
+  // Under `fullgraph` the trace is refused instead, before anything runs.
+  if (!policy.options.fullgraph && bridge::Modes::Current().Get(bridge::Modes::kDispatchMode) != 0) {
+    return "a TorchDispatchMode is active";
+  }
+  const bool always_try =
+      frame.site.point || frame.code.interrupted || reinterpret_cast<PyObject*>(code) == policy.root_code;
+  return always_try ? nullptr : WhySkipped(frame.function, frame.values);
 }
 
-Progress Advance(const FrameAtSite& frame, const CompileOptions& options, bool always_try) {
-  const bridge::FrameHookScope unhooked(nullptr);
-  OwnedValues gathered;
-  std::shared_ptr<CacheEntry> entry = FindEntry(frame, options, gathered);
-  if (entry == nullptr) {
-    if (!always_try && !frame.code.interrupted && !MayUseTensors(frame.function, frame.values))
-      return {Progress::Kind::kEager};
-    const CompileLock lock;
-    entry = FindEntry(frame, options, gathered);  // Another thread may have compiled it meanwhile.
-    if (entry == nullptr) {
-      entry = ConvertFrame(frame, options);
-      if (entry != nullptr && !Accepts(*entry, frame, gathered)) entry = nullptr;  // The backend changed something.
+Choice RefuseToCompile(const FrameAtSite& frame, const CompileOptions& options) {
+  const std::vector<Miss> misses = ExplainMisses(frame, options);
+  PyErr_SetString(PyExc_RuntimeError,
+                  absl::StrCat("The stance is fail_on_recompile, and a recompile of ", DescribeCode(*frame.code.code()),
+                               " is needed", misses.empty() ? ": it has no entry yet." : ":", Describe(misses))
+                      .c_str());
+  return {.otherwise = Kind::kEnded};
+}
+
+Choice HandleMiss(const FrameAtSite& frame, const Policy& policy, OwnedValues& gathered) {
+  const Stance::Kind stance = TheHooks().stance.kind;
+  if (policy.run_only || stance == Stance::Kind::kEagerOnRecompile) return {};
+  if (const char* reason = WhyNotCompiled(frame, policy)) {
+    NoteSkip(frame.code, reason);
+    return {};
+  }
+  if (stance == Stance::Kind::kFailOnRecompile) return RefuseToCompile(frame, policy.options);
+
+  const CompileLock lock;
+  Choice choice = FindEntry(frame, policy, gathered);  // Another thread may have compiled it meanwhile.
+  if (choice.entry != nullptr || choice.otherwise == Kind::kEnded) return choice;
+  const bool delays = stance == Stance::Kind::kEagerThenCompile || stance == Stance::Kind::kAotEagerThenCompile;
+  const bool rehearses = delays && !std::exchange(frame.site.seen, true);
+  std::shared_ptr<CacheEntry> entry = (rehearses ? RehearseFrame : ConvertFrame)(frame, policy.options);
+  if (PyErr_Occurred() != nullptr) return {.otherwise = Kind::kEnded};
+  if (rehearses && (entry == nullptr || stance == Stance::Kind::kEagerThenCompile)) return {};
+  ++ThisThreadsTally().frames_served;
+  // The guards fail only if the backend has changed something.
+  const bool usable = entry != nullptr && Accepts(*entry, frame.function, frame.values, gathered);
+  return usable ? Choice{std::move(entry)} : Choice{.otherwise = Kind::kWhollyEager};
+}
+
+// `state` is null at the frame's start.
+Progress Advance(const FrameAtSite& frame, const Policy& policy, PyObject* state) {
+  std::shared_ptr<CacheEntry> entry;
+  ProfiledRegion region;
+  {
+    const bridge::FrameHookScope unhooked(nullptr);
+    OwnedValues gathered;
+    Choice choice = FindEntry(frame, policy, gathered);
+    if (choice.entry == nullptr && choice.otherwise != Kind::kEnded) choice = HandleMiss(frame, policy, gathered);
+    if (choice.entry == nullptr) return {choice.otherwise};
+    entry = std::move(choice.entry);
+    ++ThisThreadsTally().frames_served;
+    // A debugger or a coverage tool must see the user's lines run. The frame was still compiled, so that a test suite
+    // gets the same errors from `fullgraph` and from its backend with such a tool as without.
+    if (bridge::IsWatchingLines()) return {Kind::kEager};
+    if (!region.Begin(*entry)) return {};
+    if (!entry->runs_code) {
+      Progress progress = RunEntry(*entry, gathered.values());
+      return region.End() ? std::move(progress) : Progress{};
     }
-    if (entry == nullptr) return {PyErr_Occurred() != nullptr ? Progress::Kind::kEnded : Progress::Kind::kWhollyEager};
   }
-  // A debugger or a coverage tool must see the user's lines run. The frame was still compiled, so that a test suite
-  // gets the same errors from `fullgraph` and from its backend with such a tool as without.
-  return bridge::IsWatchingLines() ? Progress{Progress::Kind::kEager} : RunEntry(*entry, gathered.values());
-}
-
-// Whether `torch.compiler.disable` made this wrapper, for all that it calls.
-bool DisablesCallees(PyObject* function) {
-  static PyObject* const mark = bridge::Intern("_torchdynamo_disable_recursive");
-  PyObject* attributes = reinterpret_cast<PyFunctionObject*>(function)->func_dict;
-  return attributes != nullptr && PyDict_GetItem(attributes, mark) == Py_True;
+  const HookDepth depth;  // In a loop with a break, each replacement calls the next.
+  Progress progress = depth.exceeded() ? Progress{Kind::kWhollyEager}
+                                       : Progress{Kind::kEnded, RunReplacement(frame, Ref(entry->code).get(), state)};
+  return region.End() ? std::move(progress) : Progress{};
 }
 
 template <typename Run>
-PyObject* RunEagerly(Progress::Kind kind, Run run) {
-  if (kind == Progress::Kind::kEager) return run();
+PyObject* RunEagerly(Kind kind, Run run) {
+  if (kind == Kind::kEager) return run();
   const bridge::FrameHookScope unhooked(nullptr);
   const EagerRerun rerun;
   return run();
 }
 
-Progress AdvanceFrom(CodeState& code, StepResult at, PyObject* function, const CompileOptions& options) {
-  if (at.site == nullptr) return {Progress::Kind::kEnded, std::move(at.value)};
+Progress AdvanceFrom(CodeState& code, StepResult at, PyObject* function, const Policy& policy) {
+  if (at.site == nullptr) return {Kind::kEnded, std::move(at.value)};
   PyObject* state = at.value.get();
   const std::span values(PySequence_Fast_ITEMS(state), PyList_GET_SIZE(state));
-  Progress progress = Advance({code, *at.site, function, values}, options, true);
+  Progress progress = Advance({code, *at.site, function, values}, policy, state);
   return progress.eager() && progress.site == nullptr ? Progress{progress.kind, std::move(at.value), at.site}
                                                       : progress;
 }
 
-Progress StepAndAdvance(CodeState& code, const Progress& from, PyObject* function, const CompileOptions& options) {
-  return AdvanceFrom(code, RunStep(code, *from.site, function, from.value.get()), function, options);
+Progress StepAndAdvance(CodeState& code, const Progress& from, PyObject* function, const Policy& policy) {
+  return AdvanceFrom(code, RunStep(code, *from.site, function, from.value.get()), function, policy);
+}
+
+// Runs a frame that has left its start to its end.
+PyObject* Finish(CodeState& code, Progress progress, PyObject* function, const Policy& policy) {
+  while (progress.kind == Kind::kBroke) progress = StepAndAdvance(code, progress, function, policy);
+  if (!progress.eager()) return progress.value.release();
+  return RunEagerly(progress.kind,
+                    [&] { return RunRest(code, *progress.site, function, progress.value.get()).release(); });
 }
 
 }  // namespace
 
+ThreadTally& ThisThreadsTally() {
+  thread_local ThreadTally tally;
+  return tally;
+}
+
 PyObject* Evaluator::Evaluate(bridge::PendingFrame frame) {
   const auto run = [&frame] { return frame.Run(); };
-  if (hooked_depth >= kMaxHookedDepth) return RunEagerly(Progress::Kind::kWhollyEager, run);
-  ++hooked_depth;
-  const absl::Cleanup leave = [] { --hooked_depth; };
+  const HookDepth depth;
+  if (depth.exceeded()) {
+    ++ThisThreadsTally().frames_served;  // Depth is no reason for `fullgraph` to fail.
+    return RunEagerly(Kind::kWhollyEager, run);
+  }
 
   auto* const code_object = reinterpret_cast<PyObject*>(frame.code());
   CodeState* code = CodeState::Of(frame.code());
-  const bool is_root = code_object == root_code_;
-  if (code == nullptr || (code->skipped && !is_root)) {
-    return DisablesCallees(frame.function()) ? RunEagerly(Progress::Kind::kWhollyEager, run) : run();
+  if (TakeDisabledCall(frame.function()) || code == nullptr || IsStandIn(frame.function())) return run();
+  if (code_object != policy_.root_code && (code->skip_reason != nullptr || code->skipped_by_callback)) {
+    if (!code->skip_logged && code->skip_reason != nullptr) NoteSkip(*code, code->skip_reason);
+    return RunSkipped(frame);
   }
 
-  Progress progress = Advance({*code, code->start(), frame.function(), frame.arguments()}, options_, is_root);
+  Progress progress = Advance({*code, code->start(), frame.function(), frame.arguments()}, policy_, nullptr);
   if (progress.eager() && progress.site == nullptr) return RunEagerly(progress.kind, run);
   const Ref function = Ref::Borrow(frame.function());
   const Ref keep_code = Ref::Borrow(code_object);
   frame.Discard();
-  while (progress.kind == Progress::Kind::kBroke) progress = StepAndAdvance(*code, progress, function.get(), options_);
-  if (!progress.eager()) return progress.value.release();
-  return RunEagerly(progress.kind,
-                    [&] { return RunRest(*code, *progress.site, function.get(), progress.value.get()).release(); });
+  return Finish(*code, std::move(progress), function.get(), policy_);
 }
 
 PyObject* Evaluator::Resume(bridge::ResumingFrame frame) {
   const auto run = [&frame] { return frame.Run(); };
-  if (hooked_depth >= kMaxHookedDepth) return RunEagerly(Progress::Kind::kWhollyEager, run);
-  ++hooked_depth;
-  const absl::Cleanup leave = [] { --hooked_depth; };
+  const HookDepth depth;
+  if (depth.exceeded()) return RunEagerly(Kind::kWhollyEager, run);
 
   CodeState* code = CodeState::Of(frame.code());
-  if (code == nullptr || !code->interrupted || options_.fullgraph) return run();
-  Progress progress = AdvanceFrom(*code, ReadState(*code, frame), frame.function(), options_);
-  while (progress.kind == Progress::Kind::kBroke && CanStepInGenerator(*code, *progress.site)) {
-    progress = StepAndAdvance(*code, progress, frame.function(), options_);
+  if (code == nullptr || !code->interrupted || policy_.options.fullgraph) return run();
+  Progress progress = AdvanceFrom(*code, ReadState(*code, frame), frame.function(), policy_);
+  while (progress.kind == Kind::kBroke && CanStepInGenerator(*code, *progress.site)) {
+    progress = StepAndAdvance(*code, progress, frame.function(), policy_);
   }
-  if (progress.kind == Progress::Kind::kEnded) return frame.Throw();  // Only an error of ours ends it here.
+  if (progress.kind == Kind::kEnded) return frame.Throw();  // Only an error of ours ends it here.
   WriteState(*code, *progress.site, progress.value.get(), frame);
-  return RunEagerly(progress.eager() ? progress.kind : Progress::Kind::kEager, run);
+  return RunEagerly(progress.eager() ? progress.kind : Kind::kEager, run);
+}
+
+Ref FinishFrame(const FrameAtSite& frame, const std::shared_ptr<CacheEntry>& entry, PyObject* state) {
+  Progress progress{Kind::kWhollyEager};
+  if (entry != nullptr) {
+    const bridge::FrameHookScope unhooked(nullptr);
+    OwnedValues gathered;
+    if (Accepts(*entry, frame.function, frame.values, gathered)) progress = RunEntry(*entry, gathered.values());
+  }
+  if (progress.eager() && progress.site == nullptr) {
+    if (state == nullptr) {
+      return Ref::Steal(RunEagerly(Kind::kWhollyEager, [&] {
+        return CallWithValues(frame.function, *frame.code.code(), frame.values).release();
+      }));
+    }
+    progress = {progress.kind, Ref::Borrow(state), &frame.site};
+  }
+  const Policy policy{.options = entry != nullptr ? entry->options : CompileOptions{}};
+  return Ref::Steal(Finish(frame.code, std::move(progress), frame.function, policy));
 }
 
 }  // namespace dynamo::runtime

@@ -1,5 +1,5 @@
-// Which callees of compiled code are not worth compiling as frames of their own. They are still traced when compiled
-// code calls them, and their own callees are still considered. Needs the GIL.
+// Which callees of compiled code are not compiled as frames of their own. They are still traced when compiled code
+// calls them, and their own callees are still considered. Needs the GIL.
 #pragma once
 
 #include <Python.h>
@@ -11,11 +11,15 @@ namespace dynamo::runtime {
 // Call it once, before the others. Returns false with an exception set on failure.
 bool LoadSkipRules();
 
-// Whether `code` belongs to the standard library, NumPy or PyTorch's plumbing, or is generated.
-bool IsLibraryCode(PyCodeObject* code);
+// Why no frame of `code` is compiled, such as that it belongs to the standard library. Null if there is no reason.
+const char* WhySkipped(PyCodeObject* code);
 
-// Whether a frame names the torch module, or holds a tensor or an nn.Module in an argument or in its closure.
-bool MayUseTensors(PyObject* function, std::span<PyObject* const> arguments);
+// Whether `code` belongs to the `cdynamo` package.
+bool IsOwnCode(PyCodeObject* code);
+
+// Why this frame is not compiled although others of its code may be, such as that it shows no sign of using tensors.
+// Null if there is no reason.
+const char* WhySkipped(PyObject* function, std::span<PyObject* const> arguments);
 
 bool IsTorchModule(PyObject* object);
 

@@ -28,8 +28,14 @@ cc_library(
 
 cc_library(
     name = "frame_hook",
-    srcs = ["frame_hook.cc"],
-    hdrs = ["frame_hook.h"],
+    srcs = [
+        "c_stack.cc",
+        "frame_hook.cc",
+    ],
+    hdrs = [
+        "c_stack.h",
+        "frame_hook.h",
+    ],
     visibility = ["//visibility:public"],
     deps = ["@python//:headers"],
 )

@@ -13,19 +13,23 @@ thread_local FrameHandler* current_handler = nullptr;
 int threads_with_handler = 0;                        // Protected by the GIL.
 _PyFrameEvalFunction displaced_evaluator = nullptr;  // Someone else's hook, such as a debugger's.
 
+PyObject* OwnerOf(const FrameHandler* handler) { return handler != nullptr ? handler->owner : nullptr; }
+
 PyObject* EvaluateFrame(PyThreadState* thread, _PyInterpreterFrame* frame, int throwing) {
   FrameHandler* handler = current_handler;
-  if (handler != nullptr && throwing == 0) {
-    const int kind = frame->f_code->co_flags & (CO_OPTIMIZED | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
-    if (kind == CO_OPTIMIZED) return handler->Evaluate(PendingFrame(thread, frame));
-    if (kind == (CO_OPTIMIZED | CO_GENERATOR) && frame->owner == FRAME_OWNED_BY_GENERATOR) {
-      return handler->Resume(ResumingFrame(thread, frame));
-    }
+  const int kind = frame->f_code->co_flags & (CO_OPTIMIZED | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
+  const bool resumes = kind == (CO_OPTIMIZED | CO_GENERATOR) && frame->owner == FRAME_OWNED_BY_GENERATOR;
+  if (handler == nullptr || throwing != 0 || (kind != CO_OPTIMIZED && !resumes)) {
+    return _PyEval_EvalFrameDefault(thread, frame, throwing);
   }
-  return _PyEval_EvalFrameDefault(thread, frame, throwing);
+  PyObject* owner = Py_XNewRef(handler->owner);  // The frame may replace the handler.
+  PyObject* result =
+      resumes ? handler->Resume(ResumingFrame(thread, frame)) : handler->Evaluate(PendingFrame(thread, frame));
+  Py_XDECREF(owner);
+  return result;
 }
 
-void SetHandler(FrameHandler* handler) {
+void Install(FrameHandler* handler) {
   FrameHandler* const previous = current_handler;
   current_handler = handler;
   threads_with_handler += static_cast<int>(handler != nullptr) - static_cast<int>(previous != nullptr);
@@ -40,6 +44,26 @@ void SetHandler(FrameHandler* handler) {
   } else if (handler == nullptr && installed == EvaluateFrame) {
     _PyInterpreterState_SetEvalFrameFunc(interpreter, displaced_evaluator);
   }
+}
+
+// The thread holds a reference to the owner of its handler. This takes one over, and drops the previous one.
+void ReplaceHandler(FrameHandler* handler) {
+  PyObject* const previous_owner = OwnerOf(current_handler);
+  Install(handler);
+  Py_XDECREF(previous_owner);
+}
+
+// Leaves an object in the thread's dict that removes the handler when the thread ends.
+void RemoveHandlerAtThreadExit() {
+  constexpr const char* kKey = "cdynamo.frame_handler";
+  PyObject* dict = PyThreadState_GetDict();
+  if (dict == nullptr || PyDict_GetItemString(dict, kKey) != nullptr) return;
+  PyObject* sentinel = PyCapsule_New(static_cast<void*>(&current_handler), nullptr, [](PyObject* self) {
+    const bool on_own_thread = PyCapsule_GetPointer(self, nullptr) == static_cast<void*>(&current_handler);
+    if (on_own_thread) ReplaceHandler(nullptr);
+  });
+  if (sentinel == nullptr || PyDict_SetItemString(dict, kKey, sentinel) < 0) PyErr_Clear();
+  Py_XDECREF(sentinel);
 }
 
 // Gives a frame's memory back to the thread's stack of frames, which is a list of chunks.
@@ -61,15 +85,17 @@ void PopFrameMemory(PyThreadState* thread, _PyInterpreterFrame* frame) {
 
 }  // namespace
 
+int ParameterCount(const PyCodeObject& code) {
+  return code.co_argcount + code.co_kwonlyargcount + static_cast<int>((code.co_flags & CO_VARARGS) != 0) +
+         static_cast<int>((code.co_flags & CO_VARKEYWORDS) != 0);
+}
+
 PyObject* PendingFrame::function() const { return frame_->f_funcobj; }
 
 PyCodeObject* PendingFrame::code() const { return frame_->f_code; }
 
 std::span<PyObject* const> PendingFrame::arguments() const {
-  const PyCodeObject& code = *frame_->f_code;
-  const int count = code.co_argcount + code.co_kwonlyargcount + static_cast<int>((code.co_flags & CO_VARARGS) != 0) +
-                    static_cast<int>((code.co_flags & CO_VARKEYWORDS) != 0);
-  return {&frame_->localsplus[0], static_cast<size_t>(count)};
+  return {&frame_->localsplus[0], static_cast<size_t>(ParameterCount(*frame_->f_code))};
 }
 
 PyObject* PendingFrame::Run() { return _PyEval_EvalFrameDefault(thread_, frame_, 0); }
@@ -106,9 +132,25 @@ PyObject* ResumingFrame::Run() { return _PyEval_EvalFrameDefault(thread_, frame_
 
 PyObject* ResumingFrame::Throw() { return _PyEval_EvalFrameDefault(thread_, frame_, 1); }
 
-FrameHookScope::FrameHookScope(FrameHandler* handler) : previous_(current_handler) { SetHandler(handler); }
+FrameHookScope::FrameHookScope(FrameHandler* handler) : previous_(current_handler) {
+  Py_XINCREF(OwnerOf(handler));
+  Install(handler);
+}
 
-FrameHookScope::~FrameHookScope() { SetHandler(previous_); }
+FrameHookScope::~FrameHookScope() { ReplaceHandler(previous_); }
+
+FrameHandler* CurrentFrameHandler() { return current_handler; }
+
+void SetFrameHandler(FrameHandler* handler) {
+  if (handler != nullptr) RemoveHandlerAtThreadExit();
+  Py_XINCREF(OwnerOf(handler));
+  ReplaceHandler(handler);
+}
+
+PyObject* RunningFunction() {
+  const _PyInterpreterFrame* frame = _PyThreadState_GetFrame(PyThreadState_Get());
+  return frame != nullptr ? frame->f_funcobj : nullptr;
+}
 
 bool IsWatchingLines() {
   if (PyThreadState_Get()->c_tracefunc != nullptr) return true;

@@ -9,6 +9,9 @@ struct _PyInterpreterFrame;  // NOLINT(bugprone-reserved-identifier)
 
 namespace dynamo::bridge {
 
+// `*args` and `**kwargs` count as one each.
+int ParameterCount(const PyCodeObject& code);
+
 // A call whose arguments are bound and whose first instruction has not run. Exactly one of Run() and Discard() must
 // be called, after which the frame is gone.
 class PendingFrame {
@@ -61,6 +64,9 @@ class FrameHandler {
   // Returns the call's result as a new reference, or null with an exception set.
   virtual PyObject* Evaluate(PendingFrame frame) = 0;
   virtual PyObject* Resume(ResumingFrame frame) { return frame.Run(); }
+
+  // The Python object that keeps the handler alive, or null if none does. It is held while the handler is in use.
+  PyObject* owner = nullptr;
 };
 
 // Sends the calling thread's function and generator frames to `handler` while it lives; null sends them to CPython.
@@ -76,6 +82,14 @@ class FrameHookScope {
  private:
   FrameHandler* previous_;
 };
+
+// The calling thread's handler, or null.
+FrameHandler* CurrentFrameHandler();
+// Changes it until the innermost FrameHookScope ends, or else until the thread does. `handler` must have an owner.
+void SetFrameHandler(FrameHandler* handler);
+
+// The function of the innermost running Python frame, or null.
+PyObject* RunningFunction();
 
 // Whether a debugger or a coverage tool is at work, through `sys.settrace` or through `sys.monitoring`.
 bool IsWatchingLines();

@@ -4,6 +4,7 @@ load("//tools/bazel:python.bzl", "python_cc_test")
 cc_library(
     name = "torch",
     srcs = [
+        "global_state.cc",
         "internals.h",
         "modes.cc",
         "python_api.cc",
@@ -14,6 +15,7 @@ cc_library(
         "torch.cc",
     ],
     hdrs = [
+        "global_state.h",
         "modes.h",
         "python_api.h",
         "random_state.h",

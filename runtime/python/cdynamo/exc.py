@@ -3,17 +3,29 @@
 from cdynamo._C import (
     BackendCompilerFailed,
     FailOnRecompileLimitHit,
+    ForbiddenCall,
+    InternalTorchDynamoError,
     InvalidBackend,
+    PackageError,
+    RecompileError,
     TorchDynamoException,
+    TorchRuntimeError,
     UncapturedHigherOrderOpError,
     Unsupported,
+    UserError,
 )
 
 __all__ = [
     "BackendCompilerFailed",
     "FailOnRecompileLimitHit",
+    "ForbiddenCall",
+    "InternalTorchDynamoError",
     "InvalidBackend",
+    "PackageError",
+    "RecompileError",
     "TorchDynamoException",
+    "TorchRuntimeError",
     "UncapturedHigherOrderOpError",
     "Unsupported",
+    "UserError",
 ]

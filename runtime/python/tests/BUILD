@@ -8,6 +8,7 @@ load("//tools/bazel:python.bzl", "pytest_test")
             topic + "_*.py",
             "testing/*.py",
         ]),
+        data = glob([topic + "_samples/**"]),
         deps = ["//runtime/python:cdynamo"],
     )
     for topic in [
@@ -20,6 +21,7 @@ load("//tools/bazel:python.bzl", "pytest_test")
         "models",
         "ops",
         "process",
+        "stored",
         "torch",
     ]
 ]

@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import logging
+import pathlib
 import pickle
 import random
 
@@ -327,3 +328,9 @@ def test_logs(topic, text, caplog):
     (message,) = caplog.messages
     assert message.startswith("[0/0] shift")
     assert text in message
+
+
+def test_modules_pickled_by_the_first_release_still_load():
+    modules = torch.load(pathlib.Path(__file__).with_name("api_samples") / "modules_0.1.0.pt", weights_only=False)
+    assert [module(torch.ones(3)).item() for module in modules] == [7, 7]
+    assert len(cdynamo.cache_entries(torch.nn.Linear.forward)) == 2  # One for each backend.

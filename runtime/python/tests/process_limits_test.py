@@ -68,8 +68,9 @@ def test_runaway_recursion_through_the_wrapper():
         f(X)
 
 
-def test_runaway_recursion_on_a_small_stack():
-    previous = threading.stack_size(512 << 10)
+@pytest.mark.parametrize("kibibytes", [64, 256, 512])
+def test_runaway_recursion_on_a_small_stack(kibibytes):
+    previous = threading.stack_size(kibibytes << 10)
     try:
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             errors = [pool.submit(cdynamo.compile(f), X).exception() for f in (endless, endless_with_breaks)]

@@ -1,0 +1,104 @@
+#include "runtime/entry_builder.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "bridge/python/c_function.h"
+#include "bridge/torch/global_state.h"
+#include "runtime/backends/backends.h"
+#include "runtime/errors.h"
+
+namespace dynamo::runtime {
+namespace {
+
+using bridge::Ref;
+using tracer::Capture;
+using tracer::Reason;
+
+// Makes `torch.compiler.is_compiling()` true while it lives. The flag is the process's, which the CompileLock protects.
+class CompilingFlag {
+ public:
+  CompilingFlag() : was_set_(PyDict_GetItemString(Globals(), kName) == Py_True) {
+    // The thread that would clear it does not exist in a forked child.
+    [[maybe_unused]] static const bool registered = ClearInForkedChildren();
+    Set(true);
+  }
+  ~CompilingFlag() { Set(was_set_); }
+  CompilingFlag(const CompilingFlag&) = delete;
+  CompilingFlag& operator=(const CompilingFlag&) = delete;
+
+ private:
+  static constexpr const char* kName = "_is_compiling_flag";
+
+  static PyObject* Globals() { return bridge::TorchAttr("compiler.__dict__"); }
+  static void Set(bool value) {
+    const bridge::ExceptionStash stash;
+    PyDict_SetItemString(Globals(), kName, bridge::PyBoolean(value));
+  }
+  static PyObject* Clear(PyObject* /*self*/, PyObject* /*unused*/) {
+    Set(false);
+    Py_RETURN_NONE;
+  }
+  static bool ClearInForkedChildren() {
+    const bridge::ExceptionStash stash;
+    return static_cast<bool>(bridge::CallWithKeywords(bridge::Import("os", "register_at_fork").get(),
+                                                      {bridge::CFunction<Clear>()},
+                                                      bridge::KeywordNames({"after_in_child"})));
+  }
+
+  bool was_set_;
+};
+
+bool StoppedFor(const Capture& capture, Reason reason) { return capture.report && capture.report->reason == reason; }
+
+}  // namespace
+
+void RaiseRefusal(const Capture& capture) {
+  const std::string message = capture.report ? capture.report->Message() : "";
+  if (StoppedFor(capture, Reason::kMutatingBody)) {
+    Raise(Errors().uncaptured_higher_order_op, message);
+  } else if (StoppedFor(capture, Reason::kForbidden)) {
+    Raise(Errors().forbidden_call, message);
+  } else {
+    Raise(Errors().unsupported, absl::StrCat("No graph break is allowed here. ", message));
+  }
+}
+
+std::unique_ptr<CompiledGraph> RunBackend(tracer::Recording recording, std::span<const Ref> examples,
+                                          const CompileOptions& options) {
+  if (!options.backend) return CompileNative(std::move(recording));
+  if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
+  std::vector<PyObject*> borrowed;
+  std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
+  const bridge::GlobalStateGuard state;
+  const CompilingFlag compiling;
+  auto graph =
+      CompileWithUserBackend(std::move(recording), options.backend.get(), borrowed, options.backend_keywords.get());
+  if (graph == nullptr) {
+    RaiseFromPending(Errors().backend_failed,
+                     absl::StrCat("The backend ", bridge::Repr(options.backend.get()), " raised "));
+  }
+  return graph;
+}
+
+std::shared_ptr<CacheEntry> MakeEntry(CodeState& code, Capture& capture, const CompileOptions& options,
+                                      callbacks::CompileId id) {
+  CompileOptions kept = options;
+  kept.listener = nullptr;  // It may hold the function, whose code holds the entry.
+  kept.guard_export = {};
+  return std::make_shared<CacheEntry>(
+      CacheEntry{.options = std::move(kept),
+                 .id = id,
+                 .counts_toward_limit = !StoppedFor(capture, Reason::kRaises) && !StoppedFor(capture, Reason::kModes),
+                 .needs_fullgraph = capture.needs_fullgraph,
+                 .mutated = capture.mutated,
+                 .guards = guards::GuardProgram(std::move(capture.guards), std::move(capture.gathered)),
+                 .eager = capture.outcome == Capture::Outcome::kEager,
+                 .input_count = capture.recording ? capture.recording->used_inputs.size() : 0,
+                 .output_count = capture.recording ? capture.recording->output_count : 0,
+                 .replay = std::move(capture.replay),
+                 .starts_debugger = StoppedFor(capture, Reason::kDebugger),
+                 .break_site = capture.outcome == Capture::Outcome::kBreaks ? &code.SiteAt(capture.resume) : nullptr});
+}
+
+}  // namespace dynamo::runtime
