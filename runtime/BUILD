@@ -68,7 +68,7 @@ cc_library(
         "continuations.h",
         "convert_frame.cc",
         
-        "disabling.cc",
+        "wrappers.cc",
         "dynamo.cc",
         "evaluator.cc",
         "frame_callback.cc",
@@ -80,7 +80,7 @@ cc_library(
     hdrs = [
         "compiled_function.h",
         "convert_frame.h",
-        "disabling.h",
+        "wrappers.h",
         "evaluator.h",
         "frame_callback.h",
         "generated_code.h",

@@ -4,11 +4,11 @@
 #include <cstddef>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/disabling.h"
 #include "runtime/errors.h"
 #include "runtime/evaluator.h"
 #include "runtime/hooks.h"
 #include "runtime/skip_rules.h"
+#include "runtime/wrappers.h"
 
 namespace dynamo::runtime {
 namespace {

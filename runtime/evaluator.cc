@@ -9,7 +9,6 @@
 #include "runtime/compile_lock.h"
 #include "runtime/continuations.h"
 #include "runtime/convert_frame.h"
-#include "runtime/disabling.h"
 #include "runtime/entry_runner.h"
 #include "runtime/frame_callback.h"
 #include "runtime/generated_code.h"
@@ -19,6 +18,7 @@
 #include "runtime/recompiles.h"
 #include "runtime/settings.h"
 #include "runtime/skip_rules.h"
+#include "runtime/wrappers.h"
 
 namespace dynamo::runtime {
 namespace {

@@ -3,12 +3,12 @@
 #include "bridge/python/frame_hook.h"
 #include "bridge/torch/python_api.h"
 #include "runtime/compiled_function.h"
-#include "runtime/disabling.h"
 #include "runtime/entry_runner.h"
 #include "runtime/evaluator.h"
 #include "runtime/generated_code.h"
 #include "runtime/hook_depth.h"
 #include "runtime/hooks.h"
+#include "runtime/wrappers.h"
 
 namespace dynamo::runtime {
 namespace {

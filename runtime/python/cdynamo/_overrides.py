@@ -1,7 +1,7 @@
 """Another backend or other settings for chosen compilations, to bisect a fault.
 
-Both settings are rules `FRAMES:VALUE` with semicolons between them. `FRAMES` lists frame ids, ranges and comparisons, as
-in `0,3-5,>=9`. `VALUE` is a backend's name, or settings as in `specialize_int=True,recompile_limit=2`.
+Both settings are rules `FRAMES:VALUE` with semicolons between them. `FRAMES` lists frame ids, ranges and comparisons,
+as in `0,3-5,>=9`. `VALUE` is a backend's name, or settings as in `specialize_int=True,recompile_limit=2`.
 """
 
 import ast
