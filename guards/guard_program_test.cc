@@ -11,6 +11,7 @@ namespace dynamo::guards {
 namespace {
 
 using bridge::Ref;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 // Guards `box.inner.scale == 2`, and gathers `box.inner.payload`.
@@ -91,6 +92,52 @@ TEST_F(GuardProgramTest, PassesOnOtherObjectsAndAfterUnreadChanges) {
 TEST_F(GuardProgramTest, KeepsNothingThatItLoadsAlive) {
   Exec("import weakref\nalive = weakref.ref(box.inner.payload)\ndel box");
   EXPECT_TRUE(Holds("alive() is None"));
+}
+
+TEST_F(GuardProgramTest, LetsAnExpectedClassDieAndThenFails) {
+  Exec("import gc, weakref\nalive = weakref.ref(Box)\nclass Box: pass\nbox = make()\ngc.collect()");
+  EXPECT_TRUE(Holds("alive() is None"));
+  EXPECT_FALSE(Passes());
+  EXPECT_THAT(reason_, HasSubstr("no longer exists"));
+}
+
+// Guards that `items` is a list whose first item is 1, and that `flag` is True.
+GuardSet ListAndFlag() {
+  GuardSet guards;
+  const SourceId items = guards.Local(0, "items");
+  guards.ExpectType(items, &PyList_Type);
+  guards.ExpectEquals(guards.Element(items, 0), bridge::NewInt(1).get());
+  guards.ExpectIs(guards.Local(1, "flag"), Py_True);
+  return guards;
+}
+
+TEST_F(GuardProgramTest, ExplainsEveryFailureWithoutLookingIntoAWrongType) {
+  const GuardProgram program(ListAndFlag(), {});
+  EXPECT_THAT(program.ExplainAllFailures({.locals = std::array{Py_None, Py_False}.data()}),
+              ElementsAre(HasSubstr("type(items)"), HasSubstr("flag")));
+}
+
+TEST_F(GuardProgramTest, ADroppedTypeCheckLeavesTheLayoutThatLoadsNeed) {
+  GuardSet guards = ListAndFlag();
+  guards.Drop(std::array<size_t, 2>{0, 2}, {}, {}, {});
+  GuardProgram program(std::move(guards), {});
+  EXPECT_TRUE(
+      program.Evaluate({.locals = std::array{Eval("type('L', (list,), {})([1])").get(), Py_None}.data()}, nullptr));
+  EXPECT_FALSE(program.Evaluate({.locals = std::array{Eval("(1,)").get(), Py_True}.data()}, nullptr));
+}
+
+TEST_F(GuardProgramTest, IsRebuiltFromWellFormedPartsOnly) {
+  const auto accepts = [](auto edit) {
+    GuardSet::Parts parts = ListAndFlag().parts();
+    edit(parts);
+    return GuardSet::FromParts(std::move(parts), /*local_count=*/2).ok();
+  };
+  EXPECT_TRUE(accepts([](auto&) {}));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.sources[0].index = 2; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.sources[1].parent = SourceId{1}; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.checks[0].source = SourceId{3}; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.checks[0].expected = bridge::NewInt(1); }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.checks[0].origin = 0; }));
 }
 
 TEST_F(GuardProgramTest, OnlyMarkedObjectsMustBeDistinct) {

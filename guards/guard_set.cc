@@ -76,6 +76,8 @@ void GuardSet::ExpectPresent(SourceId source, bool present) {
 }
 
 void GuardSet::ExpectType(SourceId source, PyTypeObject* type) {
+  const bool can_change = PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) == 0 || type == &PyModule_Type;
+  if (!can_change && this->source(source).kind == Kind::kConstant) return;
   Add(Check::Kind::kType, source, bridge::AsObject(type));
 }
 

@@ -78,6 +78,8 @@ WeakConstants::WeakConstants(std::span<Source> sources, std::span<Check> checks)
     Ref watcher = Ref::Steal(PyWeakref_NewRef(object, callback.get()));
     if (!watcher) continue;
     positions[object] = watched_.size();
+    if (PyType_Check(object))
+      positions[bridge::TypeDict(bridge::AsType(object))] = watched_.size();  // It goes with it.
     watched_.push_back({.watcher = std::move(watcher)});
   }
   std::vector<Ref> given_up;  // Released last, since that may be an object's end.

@@ -61,5 +61,21 @@ TEST_F(ReplayTest, StopsAtTheFirstStepThatRaises) {
   EXPECT_TRUE(Holds("log == [True]"));
 }
 
+TEST_F(ReplayTest, IsRebuiltFromWellFormedPartsOnly) {
+  Replay replay;
+  replay.Return(replay.Tuple(std::array{Replay::Loaded(0), Replay::Output(0)}));
+  const auto accepts = [&replay](auto edit) {
+    Replay::Parts parts = replay.parts();
+    edit(parts);
+    return Replay::FromParts(std::move(parts), /*loaded_count=*/1, /*output_count=*/1).ok();
+  };
+  EXPECT_TRUE(accepts([](auto&) {}));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.operands[0] = Replay::Loaded(1); }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.operands[1] = parts.result; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.steps[0].count = 3; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.steps[0].op = Replay::Op::kSetItem; }));
+  EXPECT_FALSE(accepts([](auto& parts) { parts.result.index = -1; }));
+}
+
 }  // namespace
 }  // namespace dynamo::side_effects

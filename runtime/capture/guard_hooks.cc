@@ -1,6 +1,7 @@
 #include "runtime/capture/guard_hooks.h"
 
 #include "runtime/capture/guard_records.h"
+#include "runtime/errors.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -15,7 +16,7 @@ bool Filter(PyObject* filter, std::span<const GuardRecord> records, Ref& descrip
   Ref kept = verdicts ? Ref::Steal(PyList_New(0)) : Ref();
   if (!kept) return false;
   if (PyTuple_GET_SIZE(verdicts.get()) != std::ssize(records)) {
-    PyErr_Format(PyExc_ValueError, "guard_filter_fn returned %zd verdicts for %zu guards",
+    PyErr_Format(Errors().user_error, "guard_filter_fn returned %zd verdicts for %zu guards",
                  PyTuple_GET_SIZE(verdicts.get()), records.size());
     return false;
   }

@@ -21,7 +21,12 @@ struct GuardType {
   int specificity;
 };
 
+bool ChecksLengthByCall(const Check& check, const GuardSet& guards) {
+  return check.source != SourceId::kNone && guards.source(check.source).label == "len({})";
+}
+
 GuardType TypeOf(const Check& check, const GuardSet& guards) {
+  if (ChecksLengthByCall(check, guards)) return {"SEQUENCE_LENGTH", 2};
   switch (check.kind) {
     case Check::Kind::kPresent:
       return {"HASATTR", 0};
@@ -29,7 +34,7 @@ GuardType TypeOf(const Check& check, const GuardSet& guards) {
       return {guards.source(check.source).kind == guards::Source::Kind::kItem ? "DICT_CONTAINS" : "HASATTR", 0};
     case Check::Kind::kType:
     case Check::Kind::kLayout:
-      return {"TYPE_MATCH", 1};
+      return {check.expected.get() == bridge::AsObject(Py_TYPE(Py_None)) ? "CONSTANT_MATCH" : "TYPE_MATCH", 1};
     case Check::Kind::kIs: {
       PyObject* expected = check.expected.get();
       return {expected == Py_None || PyBool_Check(expected) ? "CONSTANT_MATCH" : "ID_MATCH", 3};
@@ -52,7 +57,10 @@ GuardType TypeOf(const Check& check, const GuardSet& guards) {
 }
 
 // The source that a check is filed under.
-SourceId SubjectOf(const Check& check) { return check.kind == Check::Kind::kDistinct ? check.others[0] : check.source; }
+SourceId SubjectOf(const Check& check, const GuardSet& guards) {
+  if (check.kind == Check::Kind::kDistinct) return check.others.front();
+  return ChecksLengthByCall(check, guards) ? guards.source(check.source).arguments.front() : check.source;
+}
 
 // Tells the sources that are reached through globals from those that are reached from the frame's own values.
 class Scopes {
@@ -96,7 +104,7 @@ class Describer {
   static std::vector<SourceId> Wanted(const GuardSet& guards) {
     std::vector<SourceId> wanted;
     for (const Check& check : guards.parts().checks) {
-      const SourceId subject = SubjectOf(check);
+      const SourceId subject = SubjectOf(check, guards);
       const std::vector<SourceId> path = PathOf(guards, subject);
       if (const size_t first = check.kind == Check::Kind::kAbsent ? 1 : 0; first < path.size())
         wanted.push_back(path[first]);
@@ -125,7 +133,7 @@ class Describer {
         return {};
       }
     }
-    const SourceId subject = SubjectOf(*main);
+    const SourceId subject = SubjectOf(*main, guards_);
     const Ref name = bridge::NewString(guards_.NameOf(subject));
     const Ref origin = name ? OriginOf(*main) : Ref();
     if (!origin) return {};
@@ -169,7 +177,7 @@ std::vector<GuardRecord> GroupGuards(const GuardSet& guards) {
     if (check.kind == Check::Kind::kUsable) continue;
     const size_t position = check.kind == Check::Kind::kDistinct
                                 ? records.size()
-                                : record_of.try_emplace(check.source, records.size()).first->second;
+                                : record_of.try_emplace(SubjectOf(check, guards), records.size()).first->second;
     if (position == records.size()) records.emplace_back();
     records[position].checks.push_back(i);
   }

@@ -1,6 +1,7 @@
 #include "runtime/capture/whole_frame.h"
 
 #include "bridge/python/frame_hook.h"
+#include "runtime/cached_call.h"
 #include "runtime/compile_lock.h"
 #include "runtime/compiled_function.h"
 #include "runtime/entry_builder.h"
@@ -24,24 +25,24 @@ void RaiseFailure(const Capture& capture) {
 
 }  // namespace
 
-std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* values) {
+std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* args, PyObject* kwargs) {
   const bridge::FrameHookScope unhooked(nullptr);
   const CompileLock lock;
   if (!Initialize() || CompiledFunctionType() == nullptr) return nullptr;
   const Ref code_object = Ref::Borrow(PyFunction_GetCode(function));
   auto* const code = reinterpret_cast<PyCodeObject*>(code_object.get());
-  if (PyTuple_GET_SIZE(values) != bridge::ParameterCount(*code)) {
-    PyErr_SetString(PyExc_TypeError, "there must be one value for each parameter");
-    return nullptr;
-  }
+
   if ((code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0) {
     PyErr_Format(Errors().unsupported, "%U is a generator or a coroutine, which is no single graph.", code->co_name);
     return nullptr;
   }
+  const std::optional<std::vector<Ref>> bound = BindCall(function, args, kwargs);
+  const Ref values = bound ? bridge::NewTuple(std::span<const Ref>(*bound)) : Ref();
+  if (!values) return nullptr;
   tracer::NumberHistory history;
   Capture capture = tracer::Trace({.function = function,
                                    .code = code,
-                                   .values = std::span(PySequence_Fast_ITEMS(values), PyTuple_GET_SIZE(values)),
+                                   .values = std::span(PySequence_Fast_ITEMS(values.get()), bound->size()),
                                    .fullgraph = true,
                                    .history = &history,
                                    .wrapper_type = CompiledFunctionType(),
@@ -50,7 +51,7 @@ std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* valu
     RaiseFailure(capture);
     return nullptr;
   }
-  return std::make_shared<WholeFrame>(Ref::Borrow(function), code_object, Ref::Borrow(values), std::move(capture));
+  return std::make_shared<WholeFrame>(Ref::Borrow(function), code_object, values, std::move(capture));
 }
 
 std::shared_ptr<EntryView> GuardsOf(const WholeFrame& whole) {

@@ -29,7 +29,7 @@ struct WholeFrame {
 
 // Takes the CompileLock, and may be called under a frame hook. Returns null with an exception set: TorchRuntimeError if
 // an op rejects its inputs, and Unsupported at a graph break or at any other exception of the program's.
-std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* values);
+std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* args, PyObject* kwargs);
 
 // Its guards, as an entry that is in no cache and that has no graph. Null, with an exception set, on failure.
 std::shared_ptr<EntryView> GuardsOf(const WholeFrame& whole);

@@ -28,9 +28,12 @@ PyObject* Method(PyObject* /*module*/, PyObject* arguments) {
 
 PyObject* Trace(PyObject* /*module*/, PyObject* arguments) {
   PyObject* function = nullptr;
-  PyObject* values = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!O!", &PyFunction_Type, &function, &PyTuple_Type, &values) == 0) return nullptr;
-  std::shared_ptr<WholeFrame> whole = CaptureWholeFrame(function, values);
+  PyObject* args = nullptr;
+  PyObject* kwargs = nullptr;
+  if (PyArg_ParseTuple(arguments, "O!O!O!", &PyFunction_Type, &function, &PyTuple_Type, &args, &PyDict_Type, &kwargs) ==
+      0)
+    return nullptr;
+  std::shared_ptr<WholeFrame> whole = CaptureWholeFrame(function, args, kwargs);
   return whole != nullptr ? Box(std::move(whole)).release() : nullptr;
 }
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -38,17 +37,6 @@ def resolve(target: Callable[..., Any]) -> tuple[FunctionType, tuple[object, ...
         return target, ()
     assert isinstance(_call, FunctionType)
     return _call, (target,)
-
-
-def trace(function: FunctionType, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-    """A handle for `_C.capture`."""
-    # A copy has no `__wrapped__` or `__signature__` that could describe another function.
-    plain = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
-    plain.__kwdefaults__ = function.__kwdefaults__
-    bound = inspect.signature(plain).bind(*args, **kwargs)
-    bound.apply_defaults()
-    names = function.__code__.co_varnames[: len(bound.arguments)]
-    return _C.capture.trace(function, tuple(bound.arguments[name] for name in names))
 
 
 def new_fake_mode() -> Any:
@@ -151,7 +139,7 @@ def fullgraph_capture(
         exc.TorchRuntimeError: If an op rejects its inputs.
     """
     function, bound = resolve(mod)
-    handle = trace(function, (*bound, *args), kwargs or {})
+    handle = _C.capture.trace(function, (*bound, *args), dict(kwargs or {}))
     fake_mode = new_fake_mode()
     module = _C.capture.graph_module(handle, fake_mode)
     backend_input = None if module is None else BackendInput(module, list(_C.capture.example_inputs(handle)), fake_mode)

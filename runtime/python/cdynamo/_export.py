@@ -68,7 +68,7 @@ def _fresh_alias(leaf: Any) -> Any:
 
 
 def _check_inputs_are_leaves(handle: object, leaves: Sequence[object]) -> None:
-    """Refuses a tensor that would become an attribute although it differs from call to call."""
+    """Refuses a value that would become part of the module although it differs from call to call."""
     opaque = {id(leaf): leaf for leaf in leaves if not _is_constant(leaf) and not isinstance(leaf, type | enum.Enum)}
     for name, (value, *holders), is_computed in _C.capture.paths(handle):
         holder = next((opaque[id(holder)] for holder in holders if id(holder) in opaque), None)
@@ -77,7 +77,7 @@ def _check_inputs_are_leaves(handle: object, leaves: Sequence[object]) -> None:
                 f"`{name}` lies in an argument of type {type(holder).__name__}. "
                 "Pass the tensor itself, or register the type with torch.utils._pytree."
             )
-        if is_computed and isinstance(value, torch.Tensor):
+        if is_computed:
             raise _refusal(f"`{name}` is computed by Python on each call.")
 
 
@@ -199,7 +199,7 @@ def _export_call(target: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     leaves = [_fresh_alias(leaf) for leaf in leaves]
     args, kwargs = pytree.tree_unflatten(leaves, in_spec)
     function, bound = _capture.resolve(target)
-    handle = _capture.trace(function, (*bound, *args), kwargs)
+    handle = _C.capture.trace(function, (*bound, *args), kwargs)
     _check_inputs_are_leaves(handle, leaves)
     module = _ModuleBuilder(handle, target, leaves).build(_parameter_names(target, len(args), kwargs), in_spec)
     return ExportResult(module, [Guard.described_by(guard) for guard in _C.capture.guard_descriptions(handle)])

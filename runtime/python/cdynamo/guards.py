@@ -102,16 +102,25 @@ def _filter_entry(description: _Description) -> GuardFilterEntry:
     )
 
 
-def filter_adapter(
-    guard_filter_fn: Callable[[list[GuardFilterEntry]], Iterable[object]],
-) -> Callable[[Sequence[_Description]], Iterable[object]]:
-    """The form of a user's filter that the compiler calls."""
-    return lambda descriptions: guard_filter_fn([_filter_entry(description) for description in descriptions])
+@dataclasses.dataclass(frozen=True)
+class _Adapter[T]:
+    """Calls a user's hook with objects made from the compiler's descriptions. Those of one hook are equal."""
+
+    hook: Callable[[list[T]], object]
+    convert: Callable[[_Description], T]
+
+    def __call__(self, descriptions: Sequence[_Description]) -> object:
+        return self.hook([self.convert(description) for description in descriptions])
 
 
-def export_adapter(guard_export_fn: Callable[[list[Guard]], object]) -> Callable[[Sequence[_Description]], object]:
+def filter_adapter(guard_filter_fn: Callable[[list[GuardFilterEntry]], Iterable[object]]) -> Callable[..., object]:
+    """The form of a user's `guard_filter_fn` that the compiler calls."""
+    return _Adapter(guard_filter_fn, _filter_entry)
+
+
+def export_adapter(guard_export_fn: Callable[[list[Guard]], object]) -> Callable[..., object]:
     """The form of a user's `guard_export_fn` that the compiler calls."""
-    return lambda descriptions: guard_export_fn([Guard.described_by(description) for description in descriptions])
+    return _Adapter(guard_export_fn, Guard.described_by)
 
 
 class GuardFn:
