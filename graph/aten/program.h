@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -109,6 +110,15 @@ struct Call {
 // of it and use that, so that the program can write to it or return it.
 class Program {
  public:
+  Program() = default;
+  // A program from the parts of another. Each id must be in range, and each call must have its results.
+  Program(std::vector<Tensor> tensors, std::vector<Storage> storages, std::vector<TensorId> inputs,
+          std::vector<Call> calls)
+      : tensors_(std::move(tensors)),
+        storages_(std::move(storages)),
+        inputs_(std::move(inputs)),
+        calls_(std::move(calls)) {}
+
   // Inputs are numbered in the order of these calls.
   TensorId AddInput(DType dtype, SizeSpan sizes, SizeSpan strides);
   // Appends `call` and makes its result tensors. A kArgument result is the argument's own id.

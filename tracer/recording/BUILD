@@ -5,7 +5,6 @@ cc_library(
     name = "recording",
     srcs = [
         "arguments.cc",
-        "arguments.h",
         "call_checks.cc",
         "call_checks.h",
         "dispatch_scope.cc",
@@ -24,6 +23,7 @@ cc_library(
         "stand_in.cc",
     ],
     hdrs = [
+        "arguments.h",
         "compound.h",
         "operator.h",
         "recordable.h",

@@ -1,6 +1,7 @@
 // Calls that are no ATen op: control flow over nested recordings, and calls that only autograd notices.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -31,6 +32,10 @@ struct Compound {
     kScan,      // Like kMap, with a running value first among the operands, which is also the first row of the result.
     kCheckpoint,  // Runs its region, and runs it again in the backward pass rather than keeping what it saves.
   };
+
+  // The name of a call of each kind. Stored files hold these.
+  static constexpr auto kNames =
+      std::to_array<const char*>({"autograd_call", "cond", "while_loop", "map", "associative_scan", "checkpoint"});
 
   Kind kind = Kind::kAutograd;
   int leading = 0;

@@ -1,6 +1,5 @@
 // The part of OpLog that cuts regions out of the program and records the compound calls that run them.
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -19,9 +18,6 @@ using graph::aten::Call;
 using graph::aten::Program;
 using graph::aten::Result;
 using graph::aten::TensorId;
-
-constexpr auto kNames =
-    std::to_array<const char*>({"autograd_call", "cond", "while_loop", "map", "associative_scan", "checkpoint"});
 
 bool RequiresGrad(const Ref& tensor) { return bridge::IsTrue(bridge::GetAttr(tensor.get(), "requires_grad")); }
 
@@ -197,7 +193,7 @@ absl::StatusOr<std::vector<Ref>> OpLog::RecordAutograd(PyObject* function, absl:
 absl::StatusOr<std::vector<Ref>> OpLog::AppendCompound(Compound compound, absl::Span<const TensorId> operands,
                                                        absl::Span<const Result> results,
                                                        absl::Span<const Gradient> gradients) {
-  Call call{.name = kNames[static_cast<size_t>(compound.kind)],
+  Call call{.name = Compound::kNames[static_cast<size_t>(compound.kind)],
             .arguments = {operands.begin(), operands.end()},
             .grad_enabled = bridge::GradEnabled()};
   for (const Region& region : compound.regions) {

@@ -1,0 +1,294 @@
+#include "runtime/storage/graph_data.h"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "bridge/torch/python_api.h"
+#include "bridge/torch/torch.h"
+#include "graph/aten/op_table.h"
+#include "tracer/recording/arguments.h"
+#include "tracer/recording/compound.h"
+
+namespace dynamo::runtime::storage {
+namespace {
+
+using bridge::Ref;
+using graph::aten::Call;
+using graph::aten::Program;
+using graph::aten::TensorId;
+using tracer::Compound;
+using tracer::Operator;
+using tracer::PythonCall;
+using tracer::Recording;
+using tracer::Region;
+
+template <typename Container, typename Item>
+Container To(const std::vector<Item>& items) {
+  return Container(items.begin(), items.end());
+}
+
+Datum WriteId(TensorId id) { return id.valid() ? id.index : Datum(); }
+
+Datum WriteDtype(graph::DType dtype) { return Ref::Borrow(bridge::DtypeOf(static_cast<int>(dtype))); }
+
+graph::DType ReadDtype(const Datum& data) {
+  const std::optional<graph::DType> dtype = graph::DTypeFromNumber(bridge::ScalarTypeOf(data.object().get()));
+  if (!dtype) Refuse(absl::StrCat("this release knows no dtype ", bridge::Repr(data.object().get())));
+  return *dtype;
+}
+
+Datum WriteTensor(const Program& program, TensorId id) {
+  const auto& [dtype, layout, storage] = program.tensor(id);
+  const TensorId base = program.storage(storage).base;
+  return Datum::Dict({{"dtype", WriteDtype(dtype)},
+                      {"sizes", Datum::List(tracer::Constants(layout.sizes))},
+                      {"strides", Datum::List(tracer::Constants(layout.strides))},
+                      {"offset", layout.offset.constant()},
+                      {"base", base != id ? WriteId(base) : Datum()}});
+}
+
+Datum WriteRegion(const Region& region) {
+  return Datum::Dict({{"graph", WriteGraph(region.recording)},
+                      {"operands", Datum::List(region.operands)},
+                      {"requires_grad", Datum::List(region.requires_grad, [](bool flag) { return Datum(flag); })}});
+}
+
+Datum WriteCompound(const Call& call, const Compound& compound) {
+  return Datum::Dict({{"operands", Datum::List(tracer::Operands(call), WriteId)},
+                      {"leading", compound.leading},
+                      {"regions", Datum::List(compound.regions, WriteRegion)},
+                      {"function", compound.op.function}});
+}
+
+// Adds the arguments that were passed, by the names of their parameters.
+void WriteArguments(const Call& call, const PythonCall& python, Datum& data) {
+  Datum values = Datum::Dict({});
+  Datum tensors = Datum::Dict({});
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    PyObject* name = python.op->parameters[i].name;
+    if (const auto* id = std::get_if<TensorId>(&call.arguments[i])) {
+      tensors.Set(name, WriteId(*id));
+    } else if (const auto* ids = std::get_if<graph::aten::TensorList>(&call.arguments[i])) {
+      if (python.arguments[i]) tensors.Set(name, Datum::List(*ids, WriteId));
+    } else {
+      values.Set(name, python.arguments[i]);
+    }
+  }
+  data.Set("values", values);
+  data.Set("tensors", tensors);
+}
+
+Datum WriteCall(const Call& call, const PythonCall& python) {
+  const auto write_path = [](const tracer::ResultPath& path) { return Datum::List(path); };
+  Datum data = Datum::Dict({{"op", python.op->qualified_name},
+                            {"compound", python.compound ? WriteCompound(call, *python.compound) : Datum()},
+                            {"results", Datum::List(call.results, WriteId)},
+                            {"result_paths", Datum::List(python.result_paths, write_path)},
+                            {"written", call.effects.written.empty() ? Datum() : Datum::List(call.effects.written)},
+                            {"keeps_versions", call.effects.bumps_versions ? Datum() : true},
+                            {"random", call.effects.random ? true : Datum()},
+                            {"external", call.effects.external ? true : Datum()},
+                            {"grad_enabled", call.grad_enabled ? true : Datum()},
+                            {"opaque", call.row == nullptr ? true : Datum()},
+                            {"location", python.location >= 0 ? python.location : Datum()}});
+  if (!python.compound) WriteArguments(call, python, data);
+  return data;
+}
+
+const Operator& FindOperator(const std::string& qualified_name) {
+  const std::pair<std::string, std::string> scoped = absl::StrSplit(qualified_name, "::");
+  const std::pair<std::string, std::string> name = absl::StrSplit(scoped.second, '.');
+  const std::string overload = name.second.empty() ? "default" : name.second;
+  const Ref found = bridge::Import("torch", absl::StrCat("ops.", scoped.first, ".", name.first, ".", overload));
+  const Operator* op = found ? Operator::Of(found.get()) : nullptr;
+  if (op != nullptr) return *op;
+  bridge::DropException();
+  Refuse(absl::StrCat("the op ", qualified_name, " is not registered; import the library that defines it first"));
+}
+
+class GraphReader {
+ public:
+  Recording Read(const Datum& data) && {
+    for (const Datum& tensor : data["tensors"].Items()) AddTensor(tensor);
+    for (const Datum& input : data["inputs"].Items()) AddInput(input);
+    recording_.locations = data["locations"].Map([](const Datum& location) {
+      return tracer::SourceLocation{location["file"].Text(), static_cast<int>(location["line"].Int())};
+    });
+    recording_.default_dtype = ReadDtype(data["default_dtype"]);
+    recording_.grad_enabled = data["grad_enabled"].Bool();
+    recording_.needs_gradients = data["needs_gradients"].Bool();
+    recording_.program = Program(tensors_, storages_, inputs_, {});  // All that inference reads.
+    std::vector<Call> calls = data["calls"].Map([this](const Datum& call) { return ReadCall(call); });
+    recording_.outputs = ReadIds(data["outputs"]);
+    recording_.output_count = recording_.outputs.size();
+    recording_.call_count = calls.size();
+    recording_.program = Program(std::move(tensors_), std::move(storages_), std::move(inputs_), std::move(calls));
+    return std::move(recording_);
+  }
+
+ private:
+  TensorId ReadId(const Datum& data) const { return {data.Index(tensors_.size())}; }
+  std::vector<TensorId> ReadIds(const Datum& data) const {
+    return data.Map([this](const Datum& id) { return ReadId(id); });
+  }
+
+  void AddTensor(const Datum& data) {
+    graph::aten::Tensor tensor{.dtype = ReadDtype(data["dtype"]),
+                               .layout = {.sizes = To<graph::Sizes>(data["sizes"].Map(&Datum::Int)),
+                                          .strides = To<graph::Sizes>(data["strides"].Map(&Datum::Int)),
+                                          .offset = data["offset"].Int()}};
+    if (tensor.layout.sizes.size() != tensor.layout.strides.size()) Refuse("a tensor needs one stride for each size");
+    if (const Datum base = data.Find("base")) {
+      tensor.storage = tensors_[ReadId(base).index].storage;
+    } else {
+      tensor.storage = {static_cast<int32_t>(storages_.size())};
+      storages_.push_back({.base = {static_cast<int32_t>(tensors_.size())}});
+    }
+    tensors_.push_back(std::move(tensor));
+  }
+
+  void AddInput(const Datum& data) {
+    const TensorId id = ReadId(data["tensor"]);
+    storages_[tensors_[id.index].storage.index].input = static_cast<int>(inputs_.size());
+    inputs_.push_back(id);
+    const Ref constant = data.Find("constant").object();
+    if (constant && !bridge::IsTensor(constant.get())) Refuse("a constant of a graph is not a tensor");
+    recording_.inputs.push_back({constant, data["inference"].Bool()});
+    if (!constant) recording_.used_inputs.push_back(static_cast<int>(recording_.used_inputs.size()));
+  }
+
+  Call ReadCall(const Datum& data) {
+    Call call{.grad_enabled = data.Find("grad_enabled").Bool(),
+              .results = To<decltype(Call::results)>(ReadIds(data["results"]))};
+    PythonCall& python = recording_.calls.emplace_back();
+    if (const Datum compound = data.Find("compound")) {
+      ReadCompound(data["op"], compound, call, python);
+    } else {
+      python.op = &FindOperator(data["op"].Text());
+      ReadArguments(data["values"], data["tensors"], call, python);
+    }
+    call.name = python.op->name;
+    for (const Datum& position : data.Find("written").Items()) {
+      call.effects.written.push_back(position.Index(call.arguments.size()));
+    }
+    call.effects.bumps_versions = !data.Find("keeps_versions").Bool();
+    call.effects.random = data.Find("random").Bool();
+    call.effects.external = data.Find("external").Bool();
+    for (const Datum& path : data["result_paths"].Items()) {
+      python.result_paths.push_back(To<tracer::ResultPath>(
+          path.Map([](const Datum& index) { return index.Index(std::numeric_limits<int>::max()); })));
+    }
+    if (python.result_paths.size() != call.results.size()) Refuse("a call needs one path for each result");
+    if (const Datum location = data.Find("location")) python.location = location.Index(recording_.locations.size());
+    if (!data.Find("opaque").Bool() && RowAgrees(*python.op, call)) call.row = python.op->row;
+    return call;
+  }
+
+  void ReadArguments(const Datum& values, const Datum& tensors, Call& call, PythonCall& python) const {
+    const auto no_tensor = [](PyObject*) -> absl::StatusOr<TensorId> {
+      return absl::InvalidArgumentError("a tensor is among the plain arguments of a call");
+    };
+    for (const Operator::Parameter& parameter : python.op->parameters) {
+      if (const Datum ids = tensors.Find(parameter.name)) {
+        call.arguments.push_back(ReadTensorArgument(ids));
+        python.arguments.push_back(Ref::Borrow(Py_None));
+        continue;
+      }
+      const Ref& passed = python.arguments.emplace_back(values.Find(parameter.name).object());
+      PyObject* value = passed ? passed.get() : parameter.default_value.get();
+      call.arguments.push_back(OrRefuse(tracer::ToArgument(parameter, value != nullptr ? value : Py_None, no_tensor)));
+    }
+    const auto given = std::ranges::count_if(python.arguments, [](const Ref& passed) { return passed.get(); });
+    if (given != PyDict_Size(values.object().get()) + PyDict_Size(tensors.object().get())) {
+      Refuse(absl::StrCat("the parameters of the op ", python.op->qualified_name, " have changed"));
+    }
+  }
+
+  graph::aten::Argument ReadTensorArgument(const Datum& data) const {
+    if (!PyList_Check(data.object().get())) return ReadId(data);
+    return data.Map([this](const Datum& id) { return id.object().get() == Py_None ? TensorId{} : ReadId(id); });
+  }
+
+  void ReadCompound(const Datum& name, const Datum& data, Call& call, PythonCall& python) const {
+    const std::vector<TensorId> operands = ReadIds(data["operands"]);
+    python.compound = std::make_shared<Compound>();
+    Compound& compound = *python.compound;
+    compound.kind = static_cast<Compound::Kind>(name.Among(Compound::kNames, "compound call"));
+    compound.leading = data["leading"].Index(operands.size() + 1);
+    compound.regions = data["regions"].Map([&](const Datum& region) { return ReadRegion(region, operands); });
+    if (compound.kind == Compound::Kind::kAutograd) compound.op.overload = data["function"].object();
+    compound.op.function = compound.op.overload;
+    compound.op.name = compound.op.qualified_name = name.Text();
+    compound.op.parameters.resize(operands.size());
+    python.op = &compound.op;
+    python.arguments.assign(operands.size(), Ref::Borrow(Py_None));
+    call.arguments.assign(operands.begin(), operands.end());
+  }
+
+  static Region ReadRegion(const Datum& data, const std::vector<TensorId>& operands) {
+    Region region{.recording = ReadGraph(data["graph"]), .requires_grad = data["requires_grad"].Map(&Datum::Bool)};
+    for (const Datum& position : data["operands"].Items()) {
+      region.operands.push_back(position.Index(operands.size()));
+      region.sources.push_back(operands[region.operands.back()]);
+    }
+    return region;
+  }
+
+  bool RowAgrees(const Operator& op, const Call& call) const {
+    if (op.row == nullptr) return false;
+    const graph::aten::Inference inference =
+        graph::aten::Infer(*op.row, recording_.program, call.arguments, recording_.default_dtype);
+    const auto is_stored = [this](const graph::aten::Result& result, TensorId id) {
+      const graph::aten::Tensor& stored = tensors_[id.index];
+      return result.kind == graph::aten::Result::Kind::kArgument ||
+             (result.dtype == stored.dtype && result.layout == stored.layout);
+    };
+    return inference.verdict == graph::aten::Inference::Verdict::kOk &&
+           std::ranges::equal(inference.results, call.results, is_stored);
+  }
+
+  Recording recording_;
+  std::vector<graph::aten::Tensor> tensors_;
+  std::vector<graph::aten::Storage> storages_;
+  std::vector<TensorId> inputs_;
+};
+
+std::vector<int> Positions(size_t count) {
+  std::vector<int> positions(count);
+  std::iota(positions.begin(), positions.end(), 0);
+  return positions;
+}
+
+}  // namespace
+
+Datum WriteGraph(const Recording& recording) {
+  const Program& program = recording.program;
+  const auto write_tensor = [&](int i) { return WriteTensor(program, {i}); };
+  const auto write_input = [&](int i) {
+    return Datum::Dict({{"tensor", WriteId(program.inputs()[i])},
+                        {"constant", recording.inputs[i].constant},
+                        {"inference", recording.inputs[i].is_inference}});
+  };
+  const auto write_call = [&](int i) { return WriteCall(program.calls()[i], recording.calls[i]); };
+  const auto write_location = [](const tracer::SourceLocation& location) {
+    return Datum::Dict({{"file", location.file}, {"line", location.line}});
+  };
+  return Datum::Dict({{"tensors", Datum::List(Positions(program.num_tensors()), write_tensor)},
+                      {"inputs", Datum::List(Positions(program.inputs().size()), write_input)},
+                      {"calls", Datum::List(Positions(program.calls().size()), write_call)},
+                      {"outputs", Datum::List(recording.outputs, WriteId)},
+                      {"locations", Datum::List(recording.locations, write_location)},
+                      {"default_dtype", WriteDtype(recording.default_dtype)},
+                      {"grad_enabled", recording.grad_enabled},
+                      {"needs_gradients", recording.needs_gradients}});
+}
+
+Recording ReadGraph(const Datum& data) { return GraphReader().Read(data); }
+
+}  // namespace dynamo::runtime::storage
