@@ -98,6 +98,7 @@ class ForwardWriter {
 
   Ref Write() {
     text_ = absl::StrCat("def forward(", Signature(code(), parameters_), "):\n");
+    WriteSourceCalls();
     for (const SourceId id : whole_.capture.gathered) {  // All before any store.
       const bool is_parameter = guards_.source(id).kind == Source::Kind::kLocal;
       if (!variables_.contains(id) && !is_parameter) variables_[id] = Assign(guards_.NameOf(id), Expression(id));
@@ -213,6 +214,33 @@ class ForwardWriter {
     Strings arguments;
     for (const SourceId argument : source.arguments) arguments.push_back(ArgumentFor(source.object.get(), argument));
     return CallOf(Constant(source.object.get()), arguments);
+  }
+
+  // By source: whether a gathered value is loaded through it.
+  std::vector<bool> NeededSources() const {
+    std::vector<bool> needed(guards_.parts().sources.size());
+    for (const SourceId id : whole_.capture.gathered) needed[static_cast<size_t>(id)] = true;
+    for (size_t i = needed.size(); i-- > 0;) {
+      const Source& source = guards_.parts().sources[i];
+      if (!needed[i]) continue;
+      if (source.parent != SourceId::kNone) needed[static_cast<size_t>(source.parent)] = true;
+      for (const SourceId argument : source.arguments) needed[static_cast<size_t>(argument)] = true;
+    }
+    return needed;
+  }
+
+  // Each once and in order, with those that take their results: a draw advances the copy of a random generator.
+  void WriteSourceCalls() {
+    const std::vector<bool> needed = NeededSources();
+    const auto is_written = [this](SourceId id) { return variables_.contains(id); };
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const auto id = static_cast<SourceId>(i);
+      const Source& source = guards_.source(id);
+      if (source.kind != Source::Kind::kCall || (!needed[i] && std::ranges::none_of(source.arguments, is_written)))
+        continue;
+      std::string name = Assign(guards_.NameOf(id), Expression(id));
+      variables_[id] = std::move(name);
+    }
   }
 
   void WriteGraphCall() {

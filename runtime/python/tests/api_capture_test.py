@@ -82,7 +82,7 @@ def closure(x):
         (lambda queue: queue[0] + 1, lambda x: ((collections.deque([x]),), {})),
         (lambda x: x.add_(1), lambda x: ((x,), {})),
         (lambda x: torch.cond(x.sum() > 9, torch.sin, torch.cos, (x,)), lambda x: ((x,), {})),
-        (lambda x, generator: x * generator.random(), lambda x: ((x, random.Random(1)), {})),
+        (lambda x, g: (g.random(), g.random(), x * g.random())[1:], lambda x: ((x, random.Random(1)), {})),
         (functools.partial(torch.add, alpha=2), lambda x: ((x, x + 1), {})),
     ],
 )
