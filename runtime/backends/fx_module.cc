@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "bridge/torch/python_api.h"
 #include "runtime/backends/interpreter.h"
@@ -125,13 +126,18 @@ class FxBuilder {
   bool SetStackTrace(const Ref& node, int location) {
     if (location < 0) return true;
     const auto& [file, line] = recording_.locations[location];
-    const Ref text = NewString(absl::StrCat("  File \"", file, "\", line ", line, "\n"));
+    const Ref source = bridge::Call(getline_.get(), {NewString(file).get(), bridge::NewInt(line).get()});
+    if (!source) return false;
+    // FX reads only what has the form of a traceback.
+    const Ref text = NewString(absl::StrCat("  File \"", file, "\", line ", line, ", in <traced>\n    ",
+                                            absl::StripAsciiWhitespace(bridge::Str(source.get())), "\n"));
     return text && PyObject_SetAttrString(node.get(), "stack_trace", text.get()) == 0;
   }
 
   const tracer::Recording& recording_;
   PyObject* fake_mode_;
   const Ref getitem_ = bridge::Import("operator", "getitem");
+  const Ref getline_ = bridge::Import("linecache", "getline");
   const Ref constants_ = Ref::Steal(PyDict_New());
   const Ref graph_ = bridge::Call(bridge::Import("torch.fx", "Graph").get());
   std::vector<Ref> nodes_;  // By TensorId.

@@ -14,7 +14,6 @@
 namespace dynamo::runtime {
 namespace {
 
-using bridge::Ref;
 using side_effects::Replay;
 using Register = Replay::Register;
 using Bank = Register::Bank;

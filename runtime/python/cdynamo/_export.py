@@ -8,7 +8,7 @@ import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch.fx.graph import _PyTreeCodeGen, _PyTreeInfo
@@ -153,7 +153,8 @@ class _ModuleBuilder:
             if "example_value" in node.meta:
                 copies[node].meta.update(dict.fromkeys(("val", "example_value"), node.meta["example_value"]))
         self._restore_callers_grad_mode()
-        return [copies[node] for node in captured.graph.output_node().args[0]]
+        outputs = cast(Sequence[torch.fx.Node], captured.graph.output_node().args[0])
+        return [copies[node] for node in outputs]
 
     def _restore_callers_grad_mode(self) -> None:
         """The captured graph goes back to the mode of the capture, which need not be that of a later caller."""
@@ -181,7 +182,7 @@ class _ModuleBuilder:
         self._attributes[head + dot + rest] = tensor
         return self._graph.get_attr(head + dot + rest)
 
-    def _output_for(self, leaf: object) -> object:
+    def _output_for(self, leaf: object) -> Any:
         if isinstance(leaf, torch.Tensor) and (id(leaf) in self._nodes or id(leaf) in self._existing):
             return self._node_for(leaf)
         if _is_constant(leaf):

@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import cdynamo
-from runtime.python.tests.testing.compare import CountingBackend
+from runtime.python.tests.testing.compare import CountingBackend, outcome
 
 X = torch.arange(4.0)
 OFFSET = 1
@@ -164,6 +164,24 @@ def test_an_input_without_its_guard_runs_eagerly_if_it_differs(backend, other):
     assert log == [1, 1] and len(cdynamo.cache_entries(f)) == 1
 
 
+def test_a_graph_without_the_guard_on_modes_gives_a_stale_or_an_eager_answer():
+    def f(x):
+        return torch.linalg.vector_norm(x.outer(x) @ torch.eye(4), dim=0) + torch.linspace(0, 1, 4).erfinv().isinf()
+
+    compiled = filtered(f, torch.compiler.skip_all_guards_unsafe)
+    want = compiled(X)
+    with torch.autocast("cpu"), torch.inference_mode():
+        assert_close(compiled(X), want)
+    torch.set_default_dtype(torch.float64)
+    try:
+        got = outcome(compiled, X)
+        eager = outcome(f, X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert repr(got) in (repr(want), repr(eager))
+    assert len(cdynamo.cache_entries(f)) == 1
+
+
 class Slotted:
     __slots__ = ("a", "b", "c")
 
@@ -279,6 +297,7 @@ def test_a_backend_gets_examples_and_annotated_nodes():
         if isinstance(value, torch.Tensor):
             assert (node.meta["example_value"].shape, node.meta["example_value"].dtype) == (value.shape, value.dtype)
     assert any(inspect.getsourcefile(f) in (node.stack_trace or "") for node in gm.graph.nodes)
+    assert "code: return model(x).max(0)" in gm.print_readable(print_output=False)
 
 
 def test_a_backend_is_not_called_for_an_empty_graph():
