@@ -21,7 +21,6 @@ namespace dynamo::runtime {
 namespace {
 
 using bridge::Ref;
-using storage::Checked;
 using storage::Datum;
 using storage::LoadedEntry;
 using storage::PythonError;

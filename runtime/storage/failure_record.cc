@@ -7,6 +7,7 @@
 #include "runtime/compile_lock.h"
 #include "runtime/compiled_function.h"
 #include "runtime/entry_builder.h"
+#include "runtime/errors.h"
 #include "runtime/settings.h"
 #include "runtime/storage/entry_data.h"
 
@@ -47,6 +48,10 @@ void ReproduceFailure(const Datum& data, const Ref& backend) {
                                            .history = &history,
                                            .wrapper_type = CompiledFunctionType(),
                                            .settings = CurrentSettings().tracing});
+  if (capture.report && capture.report->rejected_by_op) {
+    PyErr_SetString(Errors().torch_runtime_error, capture.report->Message().c_str());
+    throw PythonError();
+  }
   if (capture.outcome == Outcome::kRefused) RaiseRefusal(capture);
   if (capture.outcome == Outcome::kRefused || capture.outcome == Outcome::kInterrupted) throw PythonError();
   if (capture.recording && !RunBackend(*std::move(capture.recording), capture.example_inputs, {.backend = backend})) {

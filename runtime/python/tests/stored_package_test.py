@@ -226,3 +226,15 @@ def test_graph_of_another_entry_is_refused(define, tmp_path):
     package, backends = DiskDynamoStore().load_package(define().f, tmp_path)
     with pytest.raises(PackageError, match="not the one"):
         package.install(dict.fromkeys(backends, *other.cached_backends.values()))
+
+
+def test_filtered_guards_stay_dropped_and_the_rest_stay(define, tmp_path):
+    module = define()
+    save(module.helper, tmp_path, X, guard_filter_fn=lambda guards: [g.name not in ("x", "SCALE") for g in guards])
+    install(module.helper, tmp_path)
+    module.SCALE = 5
+    assert_close(serve(module.helper, X), X.sin() * 2)
+    assert_close(serve(module.helper, torch.ones(7)), module.helper(torch.ones(7)))
+    module.activation = torch.cos
+    with pytest.raises(RuntimeError, match="activation"):
+        serve(module.helper, X)

@@ -100,7 +100,9 @@ _files: dict[Path, _CacheFile] = {}
 def attach(target: object, settings: _Settings) -> _Settings:
     try:
         path, code = _path_for(target, settings), function_of(target).__code__
-        weak: Callable[[], object] = (weakref.WeakMethod if isinstance(target, MethodType) else weakref.ref)(target)
+        weak: Callable[[], object] = (
+            weakref.WeakMethod(target) if isinstance(target, MethodType) else weakref.ref(target)
+        )
     except (TypeError, RuntimeError) as error:
         _log.warning("caching_precompile is ignored for this callable: %s", error)
         return settings

@@ -127,6 +127,6 @@ def example_inputs(entry: Data, graph: Data) -> list[torch.Tensor]:
     examples = []
     for source, tensor in zip(entry["graph_inputs"], passed, strict=True):
         example = torch.empty_strided(tensor["sizes"], tensor["strides"], dtype=tensor["dtype"], device="cpu")
-        example.untyped_storage().fill_(0)
+        example.as_strided([example.untyped_storage().nbytes() // example.itemsize], [1]).zero_()
         examples.append(example.requires_grad_(facts.get(source, {}).get("requires_grad", False)))
     return examples

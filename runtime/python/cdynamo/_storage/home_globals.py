@@ -39,7 +39,7 @@ def _is_from_original(value: object, given: Namespace) -> bool:
     """Whether `given` is a copy of some of a module's globals, and `value` a function that still reads the module's."""
     if not isinstance(value, FunctionType) or value.__globals__ is given:
         return False
-    return given.get("__name__", value.__module__) == value.__globals__.get("__name__")
+    return "__name__" not in given or bool(given["__name__"] == value.__globals__.get("__name__"))
 
 
 def complete_home(home: Namespace, brought: Namespace) -> None:
