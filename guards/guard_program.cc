@@ -166,6 +166,26 @@ GuardProgram::GuardProgram(GuardSet guards, std::vector<SourceId> gathered)
   weak_ = std::make_unique<WeakConstants>(sources_, checks_);
 }
 
+GuardProgram::GuardProgram(const GuardProgram& other)
+    : sources_(other.sources_),
+      checks_(other.checks_),
+      conditions_(other.conditions_),
+      origins_(other.origins_),
+      gathered_(other.gathered_),
+      usable_(other.usable_),
+      steps_(other.steps_),
+      weak_(std::make_unique<WeakConstants>(sources_, checks_)),
+      history_(sources_.size()) {
+  if (other.weak_->expired()) weak_->Expire();
+}
+
+// Member by member, the old checks would die before the `weak_` that points into them.
+GuardProgram& GuardProgram::operator=(GuardProgram other) noexcept {
+  const GuardProgram old = std::move(*this);
+  std::destroy_at(this);
+  return *std::construct_at(this, std::move(other));
+}
+
 void GuardProgram::Schedule(SourceId id, std::vector<bool>& scheduled) {
   absl::InlinedVector<SourceId, 16> pending = {id};
   absl::InlinedVector<int32_t, 16> needed;

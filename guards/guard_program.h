@@ -27,7 +27,8 @@ class GuardProgram {
   // `gathered` are the sources whose values Evaluate() hands out.
   GuardProgram(GuardSet guards, std::vector<SourceId> gathered);
   GuardProgram(GuardProgram&&) = default;
-  GuardProgram& operator=(GuardProgram&&) = delete;
+  GuardProgram(const GuardProgram& other);  // The copy starts unsealed.
+  GuardProgram& operator=(GuardProgram other) noexcept;
 
   // Whether all checks pass. If so, writes a new reference for each gathered source to `out`. Leaves no error set.
   bool Evaluate(FrameValues frame, PyObject** out);

@@ -56,6 +56,15 @@ box = make())");
   std::string reason_;
 };
 
+TEST_F(GuardProgramTest, ACopyOutlivesTheOriginal) {
+  auto copy = std::make_unique<GuardProgram>(GuardSet(), std::vector<SourceId>());
+  *copy = *program_;
+  program_ = std::move(copy);
+  EXPECT_TRUE(Passes());
+  Exec("box.inner.scale = 3");
+  EXPECT_FALSE(Passes());
+}
+
 TEST_F(GuardProgramTest, SeesAStoreBySpecialisedCode) {
   Exec("def assign(target, value): target.scale = value\nfor _ in range(500): assign(box.inner, 2)");
   EXPECT_TRUE(Passes());

@@ -25,6 +25,7 @@ class WeakConstants {
   WeakConstants& operator=(const WeakConstants&) = delete;
 
   bool expired() const { return expired_; }
+  void Expire() { expired_ = true; }
 
  private:
   // Where an object is mentioned: in `ref`, or as item `index` of a tuple that only `ref` has.
