@@ -46,7 +46,7 @@ constexpr auto kRows = std::to_array<ReasonRow>({
     {Reason::kTooDeep, "deep recursion", "Calls nest more than {} deep.", "Use a loop."},
     {Reason::kTooLong, "long trace", "The trace is past its budget of {}.",
      "Compile the body of the loop instead of the loop."},
-    {Reason::kColdCache, "cold cache", "The cached function `{}` has no result for these arguments yet.",
+    {Reason::kColdCache, "cold cache", "`{}` must really run once, to fill its cache or to make its parameters.",
      "None is needed: the next call is compiled whole."},
     {Reason::kRaises, "exception", "The code raises {}.", "CPython runs it, so the exception is eager's own."},
     {Reason::kHandedBack, "earlier break", "CPython holds {} since an earlier break.", "Remove the earlier break."},

@@ -49,12 +49,11 @@ PyObject* Mark(PyObject* object, PyObject* name) {
   return dict != nullptr && *dict != nullptr ? PyDict_GetItem(*dict, name) : nullptr;
 }
 
-// `functools.wraps` copies the mark to a function that is not disabled, but the address beside it gives that away.
-bool IsDisabled(PyObject* callable) {
-  if (Mark(callable, CD_NAME("_torchdynamo_disable")) != Py_True) return false;
+// Whether `functools.wraps` copied the marks from a wrapper of PyTorch's or ours, whose address is among them.
+bool HasCopiedMarks(PyObject* callable) {
   PyObject* address = Mark(callable, CD_NAME("_torchdynamo_wrapper_id"));
-  const Ref own = Ref::Steal(PyLong_FromVoidPtr(callable));
-  return address == nullptr || (PyLong_CheckExact(address) && PyObject_RichCompareBool(address, own.get(), Py_EQ) > 0);
+  const Ref own = Ref::Steal(address != nullptr ? PyLong_FromVoidPtr(callable) : nullptr);
+  return own && (!PyLong_CheckExact(address) || PyObject_RichCompareBool(address, own.get(), Py_NE) != 0);
 }
 
 // Whether the set of addresses that PyTorch's module `rules` keeps under `name` has that of `callable`.
@@ -106,9 +105,15 @@ Directive FindDirective(PyObject* callable) {
   }
   if (Mark(callable, CD_NAME("_dynamo_marked_constant")) == Py_True) return {Kind::kConstant};
   if (Directive directive = FindTorchDirective(callable); directive.kind != Kind::kNone) return directive;
-  if (!IsDisabled(callable)) return {};
+  if (Mark(callable, CD_NAME("_torchdynamo_disable")) != Py_True || HasCopiedMarks(callable)) return {};
   PyObject* reason = Mark(callable, CD_NAME("_torchdynamo_disable_msg"));
   return {.kind = Kind::kDisable, .reason = Ref::Borrow(reason != Py_None ? reason : nullptr)};
+}
+
+PyObject* TorchCompileOriginal(PyObject* function) {
+  PyObject* original = Mark(function, CD_NAME("_torchdynamo_inline"));
+  const bool is_wrapper = original != nullptr && Mark(function, CD_NAME("_torchdynamo_wrapper_id")) != nullptr;
+  return is_wrapper && !HasCopiedMarks(function) ? original : nullptr;
 }
 
 }  // namespace dynamo::tracer

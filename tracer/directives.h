@@ -32,6 +32,9 @@ void SetDirective(PyObject* callable, Directive directive);
 // Python error.
 Directive FindDirective(PyObject* callable);
 
+// What `function` wraps if `torch.compile` made it, borrowed. Otherwise null.
+PyObject* TorchCompileOriginal(PyObject* function);
+
 // This thread's `error_on_graph_break` flag, as callables that the tracer has models of. They are never freed.
 PyObject* BreakFlagGetter();
 PyObject* BreakFlagSetter();

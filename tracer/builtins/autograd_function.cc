@@ -11,6 +11,7 @@
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "tracer/builtins/torch.h"
+#include "tracer/directives.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
@@ -279,8 +280,13 @@ class Application {
 
 Ref Apply(Tracer& t, PyObject* /*callee*/, Args& args) {
   if (args.size() == 0) return BadCall(t);
-  Application application(t, CD_TRY(Force(t, args.PopFront())));
-  return application.Trace(std::move(args));
+  const Ref function_class = CD_TRY(Force(t, args.PopFront()));
+  PyObject* real = RealConstant(function_class);
+  const auto is_allowed = static_cast<int>(real != nullptr && FindDirective(real).kind == Directive::Kind::kAllow);
+  t.allowed_depth += is_allowed;
+  Ref result = Application(t, function_class).Trace(std::move(args));
+  t.allowed_depth -= is_allowed;
+  return result;
 }
 
 }  // namespace

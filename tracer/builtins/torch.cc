@@ -32,6 +32,11 @@ Ref IsCompiling(Tracer& t, PyObject* /*callee*/, Args& /*args*/) {
 
 Ref Ignored(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return None(); }
 
+// The hook by which a lazy module makes its parameters. It then removes itself, so later calls are captured whole.
+Ref InitializeLazyModule(Tracer& t, PyObject* callee, Args& args) {
+  return args.size() > 0 ? t.Break(Reason::kColdCache, TypeOf(t, args[0])->tp_name) : Unmodelled(t, callee);
+}
+
 Ref HasTorchFunction(Tracer& t, PyObject* /*callee*/, Args& args) {
   return args.Are(1) ? Bool(CD_TRY(AnyOverrides(t, CD_TRY(Collect(t, args[0]))))) : BadCall(t);
 }
@@ -86,6 +91,7 @@ void AddTorchModels(Registry& registry) {
   add("_log_api_usage_once", Ignored);
   // Once PyTorch's compiler has run, every new nn.Module reports to it, which changes nothing that a program can see.
   registry.AddUnimported("torch/_dynamo/mutation_guard.py", "GenerationTracker.tag", Ignored);
+  registry.Add("torch.nn.modules.lazy", "LazyModuleMixin._infer_parameters", InitializeLazyModule);
   add("device Size finfo iinfo _nn._parse_to", Concretely);
 
   registry.Add("torch", "broadcast_shapes", Concretely);

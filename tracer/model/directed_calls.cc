@@ -8,7 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "bridge/torch/python_api.h"
 #include "tracer/builtins/registry.h"
+#include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
+#include "tracer/model/preview.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/values.h"
 
@@ -28,20 +30,41 @@ void GuardIdentity(Tracer& t, const Object& callable) {
   if (callable.kind != Object::Kind::kConstant) t.guards.ExpectIs(callable.source, callable.real.get());
 }
 
+// A tensor that the graph computes stays as it is.
 Ref RealArgument(Tracer& t, Value value) {
   const Ref forced = CD_TRY(Force(t, value));
   const Object* tensor = AsObject(forced, Object::Kind::kTensor);
-  return tensor != nullptr ? tensor->real : Pinned(t, forced);
+  if (tensor == nullptr) return Pinned(t, forced);
+  return tensor->existed() ? tensor->real : forced;
 }
 
-// Whether an argument is a tensor or an instance that does not exist until the compiled code runs.
+// Whether an argument is an instance that does not exist until the compiled code runs.
 bool HasUnrealArgument(const Args& args) {
   const auto is_unreal = [](const Ref& value) {
     const Object* object = AsObject(value);
-    return object != nullptr && !object->existed() && (object->kind == Object::Kind::kTensor || !object->payload);
+    return object != nullptr && !object->existed() && (!object->payload || object->type() == &PyFunction_Type);
   };
   return std::ranges::any_of(args.positional, is_unreal) ||
          std::ranges::any_of(args.keywords, is_unreal, &Args::Keyword::value);
+}
+
+// Really makes the call, and adds it to the lessons. If that used up the recording, asks for another attempt.
+Done LearnConstant(Tracer& t, PyObject* function, Args args) {
+  std::vector<Ref*> computed;
+  for (Ref& value : args.positional) computed.push_back(&value);
+  for (Args::Keyword& keyword : args.keywords) computed.push_back(&keyword.value);
+  std::erase_if(computed, [](const Ref* value) { return AsObject(*value) == nullptr; });
+  if (!computed.empty()) CD_TRY(PreviewTensors(t, computed));
+  const Ref keywords = CD_TRY(KeywordDict(args));
+  Ref result = Ref::Steal(PyObject_Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get()));
+  if (!result) {
+    return PyErr_ExceptionMatches(PyExc_Exception) != 0 ? t.Break(Reason::kRaises, bridge::TakeExceptionText())
+                                                        : t.Interrupt();
+  }
+  t.lessons.constant_calls.push_back({Own(function), std::move(result)});
+  if (computed.empty()) return kDone;
+  t.lessons.retry = true;
+  return t.Break(Reason::kUnsupportedConstruct, "the argument of a function whose result is assumed constant");
 }
 
 Ref CallForConstant(Tracer& t, PyObject* function, Args args) {
@@ -50,14 +73,8 @@ Ref CallForConstant(Tracer& t, PyObject* function, Args args) {
   std::vector<Lessons::ConstantCall>& calls = t.lessons.constant_calls;
   const size_t index = t.constant_calls++;
   if (index >= calls.size() || calls[index].function.get() != function) {
-    const Ref keywords = CD_TRY(KeywordDict(args));
-    Ref result = Ref::Steal(PyObject_Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get()));
-    if (!result) {
-      return PyErr_ExceptionMatches(PyExc_Exception) != 0 ? t.Break(Reason::kRaises, bridge::TakeExceptionText())
-                                                          : t.Interrupt();
-    }
     calls.resize(index);
-    calls.push_back({Own(function), std::move(result)});
+    CD_TRY(LearnConstant(t, function, std::move(args)));
   }
   return Known(t, calls[index].result.get());
 }
@@ -138,6 +155,10 @@ Ref CallAsDirected(Tracer& t, Object& callable, const Directive& directive, Args
       GuardIdentity(t, callable);
       return CallForConstant(t, callable.real.get(), std::move(args));
     case Directive::Kind::kDisable:
+      if (t.allowed_depth > 0) {
+        const Ref original = CD_TRY(FindAttr(t, callable.self(), CD_NAME("_torchdynamo_orig_callable")));
+        return original ? Call(t, original, std::move(args)) : as_usual(std::move(args));
+      }
       return t.Break(
           Reason::kDisabled,
           absl::StrCat("`", NameOf(callable), "`",

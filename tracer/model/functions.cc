@@ -4,6 +4,7 @@
 
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
+#include "tracer/directives.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
@@ -108,14 +109,6 @@ Ref NamespaceOf(Tracer& t, Frame& frame, PyObject* field) {
   return Force(t, dict);
 }
 
-// Whether `torch.compile` made it. The address tells it from a function that only copied its attributes.
-bool IsTorchCompileWrapper(const Object& function) {
-  PyObject* attributes = function.real ? reinterpret_cast<PyFunctionObject*>(function.real.get())->func_dict : nullptr;
-  PyObject* address = attributes != nullptr ? PyDict_GetItem(attributes, CD_NAME("_torchdynamo_wrapper_id")) : nullptr;
-  return address != nullptr && PyLong_Check(address) && PyLong_AsVoidPtr(address) == function.real.get() &&
-         PyDict_GetItem(attributes, CD_NAME("_torchdynamo_inline")) != nullptr;
-}
-
 }  // namespace
 
 Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
@@ -136,7 +129,7 @@ Maybe<std::unique_ptr<Frame>> NewFrame(Tracer& t, Object& function, Args args) {
 Ref CallFunction(Tracer& t, Object& function, Args args) {
   PyObject* code = RealConstant(CD_TRY(CodeOf(t, function)));
   if (const Model model = FindModel(code)) return model(t, function.real.get(), args);
-  if (IsTorchCompileWrapper(function)) {
+  if (function.real && TorchCompileOriginal(function.real.get()) != nullptr) {
     return Call(t, CD_TRY(GetAttr(t, function.self(), CD_NAME("_torchdynamo_inline"))), std::move(args));
   }
   std::unique_ptr<Frame> frame = CD_TRY(NewFrame(t, function, std::move(args)));

@@ -12,6 +12,10 @@ namespace {
 std::optional<std::string> NamespacePrefix(Tracer& t, const Object& dict) {
   if (t.guards.source(dict.source).label == ".__globals__") return "";
   if (dict.owner && AsObject(dict.owner)->existed()) return t.guards.NameOf(AsObject(dict.owner)->source) + ".";
+  const std::string name = t.guards.NameOf(dict.source);
+  for (const char* table : {"._modules", "._parameters", "._buffers"}) {
+    if (name.ends_with(table)) return name.substr(0, name.rfind('.') + 1);
+  }
   return std::nullopt;
 }
 

@@ -328,7 +328,11 @@ PyTypeObject* TypeOf(Tracer& t, Value value) {
     const Heap::Origin* origin = PyExceptionInstance_Check(value) ? t.heap.OriginOf(value) : nullptr;
     return origin != nullptr ? AsObject(origin->owner)->type() : Py_TYPE(value);
   }
-  if (object->kind == Kind::kLazy && !object->resolved) t.guards.ExpectType(object->source, object->type());
+  if (object->kind != Kind::kLazy || object->resolved) return object->type();
+  // A module's class can be assigned, although the builtin one is immutable.
+  const bool is_fixed = t.guards.source(object->source).kind == guards::Source::Kind::kConstant &&
+                        IsImmutable(object->type()) && object->type() != &PyModule_Type;
+  if (!is_fixed) t.guards.ExpectType(object->source, object->type());
   return object->type();
 }
 

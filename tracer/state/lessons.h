@@ -22,7 +22,7 @@ struct Lessons {
 
   // The functions under `allow_in_graph` whose bodies could not be traced, each with the obstacle.
   std::vector<std::pair<bridge::Ref, BreakReport>> opaque;
-  bool retry = false;  // The attempt has added to `opaque`, so the next may get further.
+  bool retry = false;  // The attempt stopped only to add to these, so the next may get further.
 
   std::vector<bridge::Ref> entered;  // Code objects, in order of first entry.
   absl::flat_hash_set<PyObject*> is_entered;

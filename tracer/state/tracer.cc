@@ -1,5 +1,6 @@
 #include "tracer/state/tracer.h"
 
+#include "bridge/python/c_stack.h"
 #include "tracer/code.h"
 
 namespace dynamo::tracer {
@@ -31,7 +32,10 @@ Failure Tracer::Unwind() {
 
 Maybe<Nesting> Nesting::Enter(Tracer& tracer) {
   constexpr int kMaxNesting = 400;
-  if (tracer.nesting >= kMaxNesting) return tracer.Break(Reason::kTooDeep, std::to_string(kMaxNesting));
+  constexpr size_t kMinStackRoom = size_t{96} << 10;
+  if (tracer.nesting >= kMaxNesting || bridge::StackRoom() < kMinStackRoom) {
+    return tracer.Break(Reason::kTooDeep, std::to_string(tracer.nesting));
+  }
   return Nesting(tracer);
 }
 

@@ -11,6 +11,9 @@ from typing import Any, cast
 import torch
 
 from cdynamo import _C
+from cdynamo._disable import disable as disable  # PyTorch has these three here too.
+from cdynamo._disable import run as run
+from cdynamo._stance import set_stance as set_stance
 
 _log = logging.getLogger("cdynamo")
 

@@ -130,11 +130,11 @@ def test_error_on_graph_break_leaves_the_programs_exceptions_alone(fail):
             journal.append(x + 1)
             return fail(x)
 
-    with pytest.raises(Exception) as eager:  # noqa: PT011
+    with pytest.raises(Exception) as eager:
         f(X, [])
     for flag in (False, True):
         journal = []
-        with cdynamo.error_on_graph_break(flag), pytest.raises(Exception) as compiled:  # noqa: PT011
+        with cdynamo.error_on_graph_break(flag), pytest.raises(Exception) as compiled:
             cdynamo.compile(f, backend="eager")(X, journal)
         assert compiled.type is eager.type and len(journal) == 1
 
@@ -179,6 +179,20 @@ def test_allow_in_graph_runs_an_untraceable_body_on_stand_ins(dynamo, backend):
     assert_close(*(torch.autograd.grad(g(leaf, "a")[1][0].sum(), leaf) for g in (compiled, f)))
 
 
+def test_allow_in_graph_covers_a_function_class_and_disabled_callees(dynamo):
+    disabled = dynamo.disable(lambda x: x * 2)
+
+    @dynamo.allow_in_graph
+    class Doubled(Tripled):
+        @staticmethod
+        def forward(ctx, x):
+            return disabled(x)
+
+    x = X.clone().requires_grad_()
+    y = whole(lambda t: Doubled.apply(t))(x)
+    assert_close((y, *torch.autograd.grad(y.sum(), x)), (X * 2, torch.full((3,), 3.0)))
+
+
 class Tripled(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -192,7 +206,11 @@ class Tripled(torch.autograd.Function):
 @pytest.mark.parametrize("hazard", ["backward", "data", "outer tensor"])
 def test_allowed_body_that_stand_ins_cannot_capture_is_a_break(hazard):
     total = torch.zeros(3)
-    bodies = {"backward": Tripled.apply, "data": lambda x: x * x.tolist()[0], "outer tensor": lambda x: x + total.add_(1)}
+    bodies = {
+        "backward": Tripled.apply,
+        "data": lambda x: x * x.tolist()[0],
+        "outer tensor": lambda x: x + total.add_(1),
+    }
     opaque = cdynamo.allow_in_graph(lambda x: bodies[hazard](x * zlib.crc32(b"", 1)))
 
     def run(compile):
@@ -269,6 +287,25 @@ def test_assume_constant_result_is_called_once_across_restarts(dynamo):
     assert_close([compiled(X, "a"), compiled(-X, "a")], [X * 2.5 + X + 1, -X * 2.5 + X + 1])
     compiled(X, "b")
     assert calls == ["a", "b"]
+
+
+def test_assume_constant_result_sees_the_data_of_a_computed_tensor(dynamo):
+    calls = []
+
+    @dynamo.assume_constant_result
+    def count_positive(x):
+        calls.append(x)
+        return int((x > 0).sum())
+
+    def f(x):
+        noise = torch.rand(3)
+        return x.add_(2) * count_positive(x - 1.5) + noise
+
+    torch.manual_seed(0)
+    got = whole(f)(x := X.clone())
+    assert_close((calls, x), ([X + 0.5], X + 2))
+    torch.manual_seed(0)
+    assert_close(got, f(X.clone()))
 
 
 def test_assume_constant_result_of_a_method_belongs_to_its_object():

@@ -1,5 +1,6 @@
 """What third-party code has wrapped or marked with `torch.compiler`, inside our traces."""
 
+import ctypes
 import subprocess
 import sys
 
@@ -57,6 +58,19 @@ def test_the_original_of_a_wrapper_is_traced_into_our_graph(kind):
     assert backend.op_counts == [3]
 
 
+@pytest.mark.parametrize("kind", WRAPPED)
+def test_a_wrapper_that_is_compiled_itself_is_ours(kind):
+    backend = CountingBackend()
+    assert_close(cdynamo.compile(WRAPPED[kind](), backend=backend)(X), X * 2)
+    assert backend.op_counts == [1]
+
+
+def test_a_break_inside_a_wrapper_does_not_start_pytorchs_compiler():
+    inner, backend = torch.compile(lambda x: (x.sin(), print(end=""))[0].cos(), backend=refuse), CountingBackend()
+    assert_close(cdynamo.compile(lambda x: inner(x + 1) * 2, backend=backend)(X), (X + 1).sin().cos() * 2)
+    assert backend.op_counts == [1, 1, 1, 1]
+
+
 @pytest.mark.parametrize("disable", [torch.compiler.disable, cdynamo.disable])
 def test_a_disabled_module_is_a_break(disable):
     inner, backend = disable(Net()), CountingBackend()
@@ -85,3 +99,19 @@ f = cdynamo.compile(lambda x: opaque(x) + constant(), backend="eager", fullgraph
 assert f(torch.ones(1)).item() == 3
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def frame_hook():
+    """The address of the function that evaluates this interpreter's frames."""
+    interpreter = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyInterpreterState_Get", ctypes.pythonapi))
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+        ("_PyInterpreterState_GetEvalFrameFunc", ctypes.pythonapi)
+    )
+    return get(interpreter())
+
+
+@pytest.fixture(autouse=True)
+def _no_frame_hook_is_left():
+    before = frame_hook()
+    yield
+    assert frame_hook() == before

@@ -176,3 +176,21 @@ def test_hook_handles_work_in_and_across_traces(method):
         return seen
 
     check(run)
+
+
+def test_mutations_have_the_users_names():
+    names, last, module = [], None, nn.BatchNorm1d(2)
+
+    def f(x, journal, rng):
+        global TOTAL
+        nonlocal last
+        TOTAL, last, module.count, module.running_mean = 0, x, rng.random(), x + 1
+        journal.append([].append(1))
+
+    hooks = cdynamo.convert_frame
+    handle = hooks.register_bytecode_hook(lambda _, new: names.extend(hooks.get_compiled_code_side_effects(new)))
+    try:
+        cdynamo.compile(f, backend="eager", fullgraph=True)(torch.ones(2), [], random.Random(0))
+    finally:
+        handle.remove()
+    assert sorted(names) == ["TOTAL", "journal", "last", "module.count", "module.running_mean", "rng"]
