@@ -51,6 +51,7 @@ bool HasUnrealArgument(const Args& args) {
 // Really makes the call, and adds it to the lessons. If that used up the recording, asks for another attempt.
 Done LearnConstant(Tracer& t, PyObject* function, Args args) {
   std::vector<Ref*> computed;
+  computed.reserve(args.size() + args.keywords.size());
   for (Ref& value : args.positional) computed.push_back(&value);
   for (Args::Keyword& keyword : args.keywords) computed.push_back(&keyword.value);
   std::erase_if(computed, [](const Ref* value) { return AsObject(*value) == nullptr; });

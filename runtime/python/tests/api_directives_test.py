@@ -410,3 +410,18 @@ def test_trace_numpy_folds_arithmetic_on_constants():
     cdynamo.reset()
     with cdynamo.config.patch(trace_numpy=False), pytest.raises(Unsupported, match="trace_numpy"):
         whole(f)(X, 2.0)
+
+
+def test_a_frame_is_unsupported_after_100_restarts(backend):
+    size = cdynamo.assume_constant_result(lambda x: len(x))
+
+    def f(x, rounds):
+        for _ in range(rounds):  # Each round's constant takes a restart.
+            x = x + size(x + 1)
+        return x
+
+    assert_close(whole(f)(X, 100), X + 300)
+    with pytest.raises(Unsupported, match="100 times"):
+        whole(f)(X, 101)
+    assert_close(cdynamo.compile(f, backend=backend)(X, 101), X + 303)
+    assert backend.graphs == 0

@@ -115,3 +115,16 @@ def _no_frame_hook_is_left():
     before = frame_hook()
     yield
     assert frame_hook() == before
+
+
+@pytest.mark.parametrize("disable", [torch.compiler.disable, cdynamo.disable])
+def test_a_disabled_forward_of_the_compiled_module_stays_eager(disable):
+    class Disabled(Net):
+        forward = disable(Net.forward)
+
+    assert_close(cdynamo.compile(Disabled(), backend=refuse)(X), X * 2)
+
+
+def test_cond_that_is_a_break_runs_under_pytorchs_compiler():
+    f = cdynamo.compile(lambda x: torch.cond(x.sum() > 0, lambda: x[:1] + 1, lambda: x + 1) * 2, backend="eager")
+    assert_close(f(X), (X[:1] + 1) * 2)
