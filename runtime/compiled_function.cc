@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/errors.h"
 #include "runtime/evaluator.h"
+#include "runtime/failure_recording.h"
 #include "runtime/hooks.h"
 #include "runtime/skip_rules.h"
 #include "runtime/wrappers.h"
@@ -29,7 +30,9 @@ CompiledFunction& AsCompiled(PyObject* self) { return *reinterpret_cast<Compiled
 PyObject* CallUnder(Evaluator* evaluator, PyObject* self, PyObject* const* arguments, size_t count,
                     PyObject* keywords) {
   const bridge::FrameHookScope hooked(evaluator);
-  return PyObject_Vectorcall(AsCompiled(self).target, arguments, count, keywords);
+  PyObject* result = PyObject_Vectorcall(AsCompiled(self).target, arguments, count, keywords);
+  ClaimRejectionRecord();
+  return result;
 }
 
 PyObject* RaiseNothingCompiled(PyObject* self, const char* reason) {

@@ -11,6 +11,7 @@
 #include "runtime/compiled_function.h"
 #include "runtime/entry_builder.h"
 #include "runtime/errors.h"
+#include "runtime/failure_recording.h"
 #include "runtime/generated_code.h"
 #include "runtime/hooks.h"
 #include "runtime/log.h"
@@ -98,6 +99,7 @@ class Conversion {
     if (!Compile(chosen) && !SuppressFailure()) return nullptr;
     entry_->module = ModuleOf(frame_);
     MarkInterrupted(capture_);
+    RecordIfRejected(frame_, options_, capture_);
     ++frame_.site.compilations;
     const bool transient = capture_.report && capture_.report->reason == tracer::Reason::kColdCache;
     if (!transient) AddEntry(frame_.site, entry_);
@@ -118,7 +120,7 @@ class Conversion {
       PyErr_SetString(PyExc_SystemError, error.what());
     }
     WrapUnexpectedError(DescribeCode(*frame_.code.code()));
-    RecordFailure();
+    RecordFailure(frame_, options_, capture_);
     return false;
   }
 
@@ -149,14 +151,6 @@ class Conversion {
   tracer::Recording TakeRecording() {
     tracer::Recording& whole = *capture_.recording;  // NOLINT(bugprone-unchecked-optional-access)
     return std::exchange(whole, {.used_inputs = whole.used_inputs, .output_count = whole.output_count});
-  }
-
-  void RecordFailure() const {
-    if (!CurrentSettings().replay_record_enabled || !TheFailureRecorder()) return;
-    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return;
-    Ref error = bridge::TakeException();
-    TheFailureRecorder()(frame_, options_, capture_, error.get());
-    PyErr_SetRaisedException(error.release());
   }
 
   // Turns a failure of the backend or of the compiler into a warning and an eager entry, if the settings say so.

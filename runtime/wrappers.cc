@@ -20,9 +20,14 @@ PyObject* AttributeOf(PyObject* function, PyObject* name) {
   return attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
 }
 
+// Null for a wrapper that `torch.compile` or a `disable` made, whose own frame must never be compiled.
 PyObject* PlainFunction(PyObject* callable) {
+  static PyObject* const disabled_key = bridge::Intern("_torchdynamo_disable_recursive");
   if (callable != nullptr && PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
-  return callable != nullptr && PyFunction_Check(callable) ? callable : nullptr;
+  if (callable == nullptr || !PyFunction_Check(callable)) return nullptr;
+  const bool is_wrapper =
+      tracer::TorchCompileOriginal(callable) != nullptr || AttributeOf(callable, disabled_key) != nullptr;
+  return is_wrapper ? nullptr : callable;
 }
 
 // PyTorch's own ops, such as an eager `cond`, need its compiler. Its modules only pass the user's call on.
@@ -47,7 +52,11 @@ PyObject* RunSkipped(bridge::PendingFrame& frame) {
   constexpr int kForwards = CO_VARARGS | CO_VARKEYWORDS;
   if ((frame.code()->co_flags & kForwards) == kForwards && frame.arguments().size() == 2) {
     PyObject* original = tracer::TorchCompileOriginal(frame.function());
-    if (original != nullptr && !CallerNeedsTorchCompiler()) return CallInstead(frame, original);
+    if (original != nullptr) {
+      if (!CallerNeedsTorchCompiler()) return CallInstead(frame, original);
+      const bridge::FrameHookScope unhooked(nullptr);  // PyTorch would put our hook back after we have removed it.
+      return frame.Run();
+    }
   }
   static PyObject* const recursive_key = bridge::Intern("_torchdynamo_disable_recursive");
   static PyObject* const callee_key = bridge::Intern("_torchdynamo_orig_callable");

@@ -6,6 +6,7 @@
 #include "runtime/compiled_function.h"
 #include "runtime/entry_builder.h"
 #include "runtime/errors.h"
+#include "runtime/failure_recording.h"
 #include "runtime/settings.h"
 
 namespace dynamo::runtime {
@@ -49,6 +50,10 @@ std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* args
                                    .settings = CurrentSettings().tracing});
   if (capture.outcome != Capture::Outcome::kReturns) {
     RaiseFailure(capture);
+    if (CodeState* state = CodeState::Of(code)) {
+      const std::span given(PySequence_Fast_ITEMS(values.get()), bound->size());
+      RecordFailure({*state, state->start(), function, given}, {.fullgraph = true}, capture);
+    }
     return nullptr;
   }
   return std::make_shared<WholeFrame>(Ref::Borrow(function), code_object, values, std::move(capture));

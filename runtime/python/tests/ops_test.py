@@ -47,7 +47,8 @@ def aten_calls(function: Function, inputs: tuple[Tensor, ...]) -> set[str]:
     """The outermost ATen ops that a call runs, other than those that allocate, alias or copy for the runtime."""
     with torch.autograd.profiler.profile() as profile:
         function(*inputs)
-    names = {event.name.removeprefix("aten::") for event in profile.function_events if event.cpu_parent is None}
+    (region,) = [event for event in profile.function_events if event.cpu_parent is None]
+    names = {event.name.removeprefix("aten::") for event in region.cpu_children}
     return {name for name in names - {"copy_", "empty_strided"} if not is_view(name)}
 
 

@@ -88,3 +88,14 @@ def test_failure_to_record_does_not_hide_the_error(module, tmp_path, caplog):
     (tmp_path / "debug").write_text("not a directory")
     error = failure(Unsupported, module.f, module.Block(), X, [], fullgraph=True)
     assert not hasattr(error, "record_filename") and "cannot be recorded" in caplog.text
+
+
+@pytest.mark.parametrize("wrap", [cdynamo.compile, cdynamo.export])
+def test_op_that_rejects_its_inputs_is_recorded(wrap):
+    def f(x, y):
+        return x.sin() + y
+
+    with pytest.raises(RuntimeError) as caught:
+        wrap(f)(X, torch.ones(2))
+    with pytest.raises(cdynamo.exc.TorchRuntimeError):
+        cdynamo.replay(caught.value.record_filename)
