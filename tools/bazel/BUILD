@@ -2,7 +2,7 @@ load(":layering_test.bzl", "layering_test")
 
 exports_files([
     "extract_example.awk",
-    "pytest.sh.tpl",
+    "python.sh.tpl",
 ])
 
 layering_test(

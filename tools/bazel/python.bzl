@@ -23,8 +23,10 @@ def _link_site(ctx, files):
     ]
 
 def _python_package_impl(ctx):
-    files = {file.short_path.partition(ctx.label.package + "/")[2]: file for file in ctx.files.srcs}
-    files.update({ctx.label.name + "/" + file.basename: file for file in ctx.files.extensions})
+    below = "" if ctx.attr.import_root else ctx.label.package + "/"
+    home = ctx.label.package if ctx.attr.import_root else ctx.label.name
+    files = {file.short_path[file.short_path.index(below) + len(below):]: file for file in ctx.files.srcs}
+    files.update({home + "/" + file.basename: file for file in ctx.files.extensions})
     return _link_site(ctx, files)
 
 python_package = rule(
@@ -32,6 +34,7 @@ python_package = rule(
     implementation = _python_package_impl,
     attrs = {
         "extensions": attr.label_list(providers = [PythonPathInfo]),
+        "import_root": attr.bool(doc = "Import both by their paths from the workspace's root instead."),
         "srcs": attr.label_list(allow_files = True),
     },
 )
@@ -77,32 +80,48 @@ def python_extension(name, deps = [], linkopts = [], testonly = False, visibilit
 def _runfiles(ctx, files, targets):
     return ctx.runfiles(files).merge_all([target[DefaultInfo].default_runfiles for target in targets])
 
-def _pytest_test_impl(ctx):
+def _launcher(ctx, arguments, files):
+    """A script that runs Python with `arguments` in the runfiles, where `deps` are importable."""
     script = ctx.actions.declare_file(ctx.label.name)
     ctx.actions.expand_template(
         template = ctx.file._template,
         output = script,
         is_executable = True,
         substitutions = {
+            "%arguments%": " ".join(arguments),
             "%path%": "".join([":$PWD/" + dep[PythonPathInfo].directory for dep in ctx.attr.deps]),
             "%python%": PYTHON_EXECUTABLE,
-            "%tests%": " ".join([file.short_path for file in ctx.files.srcs if file.basename.endswith("_test.py")]),
             "%workspace%": ctx.workspace_name,
         },
     )
-    files = ctx.files.srcs + ctx.files.data + [ctx.file._settings]
-    return [DefaultInfo(executable = script, runfiles = _runfiles(ctx, files, ctx.attr.deps + ctx.attr.data))]
+    runfiles = _runfiles(ctx, files + ctx.files.data, ctx.attr.deps + ctx.attr.data)
+    return [DefaultInfo(executable = script, runfiles = runfiles)]
+
+_LAUNCHER_ATTRIBUTES = {
+    "data": attr.label_list(allow_files = True),
+    "deps": attr.label_list(providers = [PythonPathInfo]),
+    "_template": attr.label(default = ":python.sh.tpl", allow_single_file = True),
+}
+
+python_program = rule(
+    doc = "Runs `python -m <module>`.",
+    implementation = lambda ctx: _launcher(ctx, ["-m", ctx.attr.module], []),
+    executable = True,
+    attrs = _LAUNCHER_ATTRIBUTES | {"module": attr.string(mandatory = True)},
+)
+
+def _pytest_test_impl(ctx):
+    options = ["-m pytest -q -c pyproject.toml", '${XML_OUTPUT_FILE:+"--junitxml=$XML_OUTPUT_FILE"}']
+    tests = [file.short_path for file in ctx.files.srcs if file.basename.endswith("_test.py")]
+    return _launcher(ctx, options + tests, ctx.files.srcs + [ctx.file._settings])
 
 pytest_test = rule(
     doc = "Runs pytest on the `*_test.py` files of `srcs`. The others are modules that they import.",
     implementation = _pytest_test_impl,
     test = True,
-    attrs = {
-        "data": attr.label_list(allow_files = True),
-        "deps": attr.label_list(providers = [PythonPathInfo]),
+    attrs = _LAUNCHER_ATTRIBUTES | {
         "srcs": attr.label_list(allow_files = [".py"], mandatory = True),
         "_settings": attr.label(default = "//:pyproject.toml", allow_single_file = True),
-        "_template": attr.label(default = ":pytest.sh.tpl", allow_single_file = True),
     },
 )
 

@@ -2,4 +2,4 @@
 set -euo pipefail
 cd "${TEST_SRCDIR:-$0.runfiles}/%workspace%"
 export PYTHONPATH="$PWD%path%" PYTHONDONTWRITEBYTECODE=1 PYTHONNOUSERSITE=1
-exec "%python%" -m pytest -q -c pyproject.toml ${XML_OUTPUT_FILE:+"--junitxml=$XML_OUTPUT_FILE"} %tests% "$@"
+exec "%python%" %arguments% "$@"
