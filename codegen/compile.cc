@@ -1,12 +1,15 @@
 #include "codegen/compile.h"
 
+#include <cstdlib>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/loops/emit_nest.h"
 #include "codegen/cpu/parallel_for.h"
@@ -34,6 +37,14 @@ absl::StatusOr<cpu::Machine> ChooseMachine(const Options& options) {
   const absl::StatusOr<cpu::Target> target = cpu::HostTarget(isa);
   if (!target.ok()) return target.status();
   return cpu::Machine{*target, options.threads > 0 ? options.threads : cpu::ThreadCount()};
+}
+
+absl::StatusOr<GuardPages> GuardPagesOfEnvironment() {
+  const std::string_view value = absl::NullSafeStringView(std::getenv("CDYNAMO_GUARD_PAGES"));
+  if (value.empty()) return GuardPages::kOff;
+  if (value == "before") return GuardPages::kBefore;
+  if (value == "after") return GuardPages::kAfter;
+  return absl::InvalidArgumentError(absl::StrCat("CDYNAMO_GUARD_PAGES must be `before` or `after`, not `", value, "`"));
 }
 
 absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input) {
@@ -69,7 +80,8 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
     std::string description;
   };
   const Placement placement(schedule);
-  PlanContents plan = {.arena_bytes = placement.arena_bytes(), .threads = machine.threads};
+  PlanContents plan = {
+      .arena_bytes = placement.arena_bytes(), .threads = machine.threads, .temporaries = placement.temporaries()};
   std::vector<kernel::Kernel> kernels;
   absl::flat_hash_map<LoopNest, Known> known;
   for (Step& step : schedule.steps) {
@@ -102,13 +114,17 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
 absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options) {
   const absl::StatusOr<cpu::Machine> machine = ChooseMachine(options);
   if (!machine.ok()) return machine.status();
+  const absl::StatusOr<GuardPages> guard_pages = GuardPagesOfEnvironment();
+  if (!guard_pages.ok()) return guard_pages.status();
   const absl::StatusOr<graph::Graph> prepared = RunPasses(graph);
   if (!prepared.ok()) return prepared.status();
   absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine->threads);
   if (!schedule.ok()) return schedule.status();
   absl::StatusOr<PlanContents> contents = Assemble(*std::move(schedule), *machine);
   if (!contents.ok()) return contents.status();
-  return std::make_unique<Plan>(*std::move(contents));
+  auto plan = std::make_unique<Plan>(*std::move(contents));
+  plan->SetGuardPages(*guard_pages);
+  return plan;
 }
 
 }  // namespace dynamo::codegen

@@ -1,11 +1,15 @@
 // What a plan does at run time, above all when something fails.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "codegen/compile.h"
@@ -139,6 +143,77 @@ TEST_F(RunTest, ConcurrentRunsShareNoArena) {
       }
     });
   }
+}
+
+// Threads compile equal and unequal graphs, so that kernels are shared, loaded and unloaded at the same time.
+TEST(ConcurrencyTest, ThreadsCompileRunAndDropPlans) {
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int t = 0; t < 4; ++t) {
+    threads.emplace_back([t] {
+      for (int round = 0; round < 4; ++round) {
+        const int step = (t + round) % 3;
+        testing::Layers b;
+        b.Output(b.Plus(b.Opaque(0, b.Plus(b.Floats({8}), step)), 10 + step));
+        Floats x(8, 1);
+        Floats y(8);
+        CopyingHost host;
+        ASSERT_EQ(Compile(b.Build()).value()->Run(Pointers{x.data()}, Pointers{y.data()}, &host), RunStatus::kOk);
+        ASSERT_THAT(y, Each(11 + 2 * step));
+      }
+    });
+  }
+}
+
+TEST_F(RunTest, ThreadedKernelsRunConcurrentlyWhileTheyAreProfiled) {
+  constexpr int kSize = 200'003;
+  const ValueId x = b_.Floats({kSize});
+  CheckPositive(x);
+  b_.Output(b_.Plus(x, 1));
+  const std::unique_ptr<Plan> plan = CompilePlan();
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int t = 0; t < 4; ++t) {
+    threads.emplace_back([&plan, t] {
+      Floats in(kSize, static_cast<float>(t));
+      Floats out(kSize);
+      for (int run = 0; run < 10; ++run) {
+        plan->SetProfiling(run % 2 == 0);
+        ASSERT_EQ(plan->Run(Pointers{in.data()}, Pointers{out.data()}),
+                  t > 0 ? RunStatus::kOk : RunStatus::kCheckFailed);
+        ASSERT_EQ(plan->Profile().size(), plan->launch_count());
+      }
+      EXPECT_TRUE(t == 0 || std::ranges::count(out, t + 1) == kSize);
+    });
+  }
+}
+
+// Notes where within its page the operand of a call starts.
+class LocatingHost : public CopyingHost {
+ public:
+  bool Call(int64_t id, std::span<const HostTensor> operands, std::span<const HostTensor> results) override {
+    offset = reinterpret_cast<intptr_t>(operands[0].data) % getpagesize();
+    return CopyingHost::Call(id, operands, results);
+  }
+
+  int64_t offset = -1;
+};
+
+TEST_F(RunTest, TheEnvironmentAsksForGuardPages) {
+  b_.Output(b_.Plus(b_.Opaque(0, b_.Plus(b_.Floats({3}), 1)), 1));
+  const graph::Graph graph = b_.Build();
+  for (const auto& [side, offset] : {std::pair{"before", 0}, std::pair{"after", getpagesize() - 12}}) {
+    setenv("CDYNAMO_GUARD_PAGES", side, 1);
+    Floats x = {1, 2, 3};
+    Floats y(3);
+    LocatingHost host;
+    EXPECT_EQ(Compile(graph).value()->Run(Pointers{x.data()}, Pointers{y.data()}, &host), RunStatus::kOk);
+    EXPECT_THAT(y, ElementsAre(3, 4, 5));
+    EXPECT_EQ(host.offset, offset);
+  }
+  setenv("CDYNAMO_GUARD_PAGES", "around", 1);
+  EXPECT_EQ(Compile(graph).status().code(), absl::StatusCode::kInvalidArgument);
+  unsetenv("CDYNAMO_GUARD_PAGES");
 }
 
 TEST_F(RunTest, EqualLayersShareKernelsAndArena) {

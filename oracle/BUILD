@@ -57,7 +57,6 @@ cc_library(
     name = "trial",
     srcs = [
         "comparison.cc",
-        "guarded_buffer.cc",
         "isolation.cc",
         "trial.cc",
     ],
@@ -73,6 +72,7 @@ cc_library(
         ":interpreter",
         "//codegen:compile",
         "//codegen/plan",
+        "//codegen/plan:guarded_buffer",
         "//graph",
         "@abseil",
     ],

@@ -25,6 +25,8 @@
 namespace dynamo::oracle {
 namespace {
 
+using codegen::GuardPages;
+
 // Trials take milliseconds, so only a hang comes near this.
 constexpr unsigned kHangSeconds = 60;
 
@@ -46,9 +48,15 @@ absl::Status RunTrial(const Trial& trial) {
       if (!compiled.ok()) return absl::InternalError(absl::StrCat("not compiled: ", compiled.status().message()));
       plan = *std::move(compiled);
     }
-    if (absl::Status status = ComparePlan(*plan, trial.graph, inputs, *reference, flush); !status.ok()) {
-      return {status.code(),
-              absl::StrCat(status.message(), "\nwith data seed ", seed, " in the plan\n", plan->Describe())};
+    // Only the first way shows buffers that wrongly share a place in the arena.
+    const GuardPages side = flush == GuardedBuffer::Flush::kStart ? GuardPages::kBefore : GuardPages::kAfter;
+    for (GuardPages guard_pages : {GuardPages::kOff, side}) {
+      plan->SetGuardPages(guard_pages);
+      if (absl::Status status = ComparePlan(*plan, trial.graph, inputs, *reference, flush); !status.ok()) {
+        return {status.code(),
+                absl::StrCat(status.message(), "\nwith data seed ", seed, guard_pages == side ? " and guard pages" : "",
+                             " in the plan\n", plan->Describe())};
+      }
     }
     seed += 2;  // Another style of data.
   }

@@ -34,7 +34,6 @@ cc_library(
         "//codegen/cpu/math",
         "//codegen/kernel",
         "@abseil",
-        "@onetbb",
     ],
 )
 

@@ -1,7 +1,5 @@
 #include "codegen/cpu/jit.h"
 
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -87,17 +85,17 @@ class CodeCache {
     // Longest first, so that the threads finish together.
     std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.slot->first.second.instructions.size(); });
     std::atomic<size_t> next = 0;
-    auto work = [&](size_t /*worker*/) {
+    auto work = [&] {
       for (size_t i = next++; i < jobs.size(); i = next++) {
         jobs[i].object = Translate(jobs[i].slot->first.second, target, jobs[i].name, llvm::Output::kObject);
       }
     };
     if (jobs.size() <= 1 || IsForkedChild()) {
-      work(0);
+      work();
       return;
     }
-    // Isolated, or this thread could pick up one of its caller's tasks and ask for the lock that it holds.
-    tbb::this_task_arena::isolate([&] { tbb::parallel_for(size_t{0}, jobs.size(), work); });
+    const auto trampoline = [](int64_t, int64_t, void* context) { (*static_cast<decltype(work)*>(context))(); };
+    OwnThreadPool().run(0, std::ssize(jobs), 1, trampoline, &work);
   }
 
   // All or nothing.

@@ -9,20 +9,42 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "absl/base/config.h"
 
 namespace dynamo::codegen::cpu {
 namespace {
 
-void RunOnTbb(int64_t begin, int64_t end, int64_t grain, ThreadPool::Body body, void* context) {
-  using Range = tbb::blocked_range<int64_t>;
-  tbb::parallel_for(
-      Range(begin, end, grain), [&](const Range& range) { body(range.begin(), range.end(), context); },
-      tbb::static_partitioner());
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+
+// ThreadSanitizer cannot see how oneTBB's prebuilt library hands work over, but it understands plain threads.
+void RunOnNewThreads(int64_t begin, int64_t end, int64_t grain, ThreadPool::Body body, void* context) {
+  std::vector<std::jthread> threads;
+  grain = std::max(grain, (end - begin + 7) / 8);
+  for (; begin < end; begin += grain) threads.emplace_back(body, begin, std::min(begin + grain, end), context);
 }
 
-constexpr ThreadPool kTbbPool{[] { return tbb::this_task_arena::max_concurrency(); }, RunOnTbb};
+constexpr ThreadPool kOwnPool{[] { return 4; }, RunOnNewThreads};
 
-std::atomic<const ThreadPool*> current_pool = &kTbbPool;
+#else
+
+void RunOnTbb(int64_t begin, int64_t end, int64_t grain, ThreadPool::Body body, void* context) {
+  using Range = tbb::blocked_range<int64_t>;
+  // Isolated, or this thread could pick up one of its caller's tasks and ask for a lock that it holds.
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(
+        Range(begin, end, grain), [&](const Range& range) { body(range.begin(), range.end(), context); },
+        tbb::static_partitioner());
+  });
+}
+
+constexpr ThreadPool kOwnPool{[] { return tbb::this_task_arena::max_concurrency(); }, RunOnTbb};
+
+#endif
+
+std::atomic<const ThreadPool*> current_pool = &kOwnPool;
 
 // A borrowed pool may have started its threads without us, so every child counts as having lost them.
 std::atomic<bool> is_forked_child = false;
@@ -30,7 +52,9 @@ std::atomic<bool> is_forked_child = false;
 
 }  // namespace
 
-void SetThreadPool(const ThreadPool* pool) { current_pool = pool != nullptr ? pool : &kTbbPool; }
+void SetThreadPool(const ThreadPool* pool) { current_pool = pool != nullptr ? pool : &kOwnPool; }
+
+const ThreadPool& OwnThreadPool() { return kOwnPool; }
 
 bool IsForkedChild() { return is_forked_child; }
 

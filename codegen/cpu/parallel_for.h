@@ -21,6 +21,9 @@ struct ThreadPool {
 // Replaces the process's pool, which is oneTBB's at first. `pool` must outlive its use; null restores oneTBB.
 void SetThreadPool(const ThreadPool* pool);
 
+// The pool that the process has at first, whichever it has now.
+const ThreadPool& OwnThreadPool();
+
 // Whether this process came from fork(). Thread pools do not survive that, so such a process works serially.
 bool IsForkedChild();
 

@@ -3,6 +3,8 @@ load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 cc_library(
     name = "plan",
     srcs = [
+        "guarded_run.cc",
+        "guarded_run.h",
         "plan.cc",
         "profiler.cc",
         "profiler.h",
@@ -11,10 +13,18 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":contents",
+        ":guarded_buffer",
         "//codegen/cpu:parallel_for",
         "//graph",
         "@abseil",
     ],
+)
+
+cc_library(
+    name = "guarded_buffer",
+    srcs = ["guarded_buffer.cc"],
+    hdrs = ["guarded_buffer.h"],
+    visibility = ["//oracle:__subpackages__"],
 )
 
 cc_library(
@@ -52,6 +62,17 @@ cc_test(
     srcs = ["arena_test.cc"],
     deps = [
         ":arena",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "guarded_run_test",
+    size = "small",
+    srcs = ["guarded_run_test.cc"],
+    deps = [
+        ":contents",
+        ":plan",
         "@googletest//:gtest_main",
     ],
 )

@@ -15,8 +15,14 @@ struct Address {
   enum class Space : uint8_t { kArena, kInput, kOutput };
 
   Space space = Space::kArena;
-  int index = 0;       // Of the input or output.
-  int64_t offset = 0;  // In bytes.
+  int index = 0;       // Of the input, the output or the temporary.
+  int64_t offset = 0;  // In bytes, from the start of the input, the output or the whole arena.
+};
+
+// The place of an intermediate buffer in the arena.
+struct Temporary {
+  int64_t offset = 0;
+  int64_t bytes = 0;
 };
 
 struct PlanKernel {
@@ -54,6 +60,7 @@ struct PlanContents {
   int64_t arena_bytes = 0;
   int threads = 1;  // The most that one launch may use.
   double estimated_seconds = 0;
+  std::vector<Temporary> temporaries;
 };
 
 }  // namespace dynamo::codegen

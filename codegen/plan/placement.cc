@@ -24,8 +24,9 @@ Placement::Placement(const Schedule& schedule) : starts_(schedule.buffers.size()
   const ArenaLayout arena = LayOutArena(lifetimes);
   arena_bytes_ = arena.bytes;
   for (size_t buffer = 0; buffer < starts_.size(); ++buffer) {
-    if (lifetime_of[buffer] >= 0) starts_[buffer].offset = arena.offsets[lifetime_of[buffer]];
+    if (const int i = lifetime_of[buffer]; i >= 0) starts_[buffer] = {Address::Space::kArena, i, arena.offsets[i]};
   }
+  for (size_t i = 0; i < lifetimes.size(); ++i) temporaries_.push_back({arena.offsets[i], lifetimes[i].bytes});
 }
 
 std::vector<Address> Placement::Addresses(const Step& step) const {

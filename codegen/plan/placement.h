@@ -15,10 +15,12 @@ class Placement {
   explicit Placement(const Schedule& schedule);
 
   int64_t arena_bytes() const { return arena_bytes_; }
+  const std::vector<Temporary>& temporaries() const { return temporaries_; }
   std::vector<Address> Addresses(const Step& step) const;
 
  private:
   std::vector<Address> starts_;  // By buffer.
+  std::vector<Temporary> temporaries_;
   int64_t arena_bytes_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "codegen/cpu/parallel_for.h"
 #include "codegen/plan/contents.h"
+#include "codegen/plan/guarded_run.h"
 #include "codegen/plan/profiler.h"
 
 namespace dynamo::codegen {
@@ -68,6 +69,7 @@ class Plan::State {
 
   const PlanContents& contents() const { return contents_; }
   Profiler& profiler() { return profiler_; }
+  std::atomic<GuardPages>& guard_pages() { return guard_pages_; }
   bool has_host_calls() const { return has_host_calls_; }
 
   RunStatus Run(void* const* inputs, void* const* outputs, Host* host) {
@@ -104,7 +106,8 @@ class Plan::State {
     std::vector<Patch>& patches = address.space == Address::Space::kInput    ? input_patches_
                                   : address.space == Address::Space::kOutput ? output_patches_
                                                                              : arena_patches_;
-    patches.push_back({static_cast<int32_t>(pointer_count_++), address.index, address.offset});
+    const int index = address.space == Address::Space::kArena ? 0 : address.index;
+    patches.push_back({static_cast<int32_t>(pointer_count_++), index, address.offset});
   }
 
   // Idle workspaces are handed over by atomic exchange, so there is no lock for a fork to catch held.
@@ -184,6 +187,7 @@ class Plan::State {
   int64_t scratch_bytes_ = 0;  // For each worker.
   int workers_ = 1;
   bool has_host_calls_ = false;
+  std::atomic<GuardPages> guard_pages_ = GuardPages::kOff;
   std::array<std::atomic<Workspace*>, kIdleWorkspaces> idle_{};
 };
 
@@ -191,6 +195,10 @@ Plan::Plan(PlanContents contents) : state_(std::make_unique<State>(std::move(con
 Plan::~Plan() = default;
 
 RunStatus Plan::Run(std::span<void* const> inputs, std::span<void* const> outputs, Host* host) const {
+  if (const GuardPages side = state_->guard_pages().load(std::memory_order_relaxed); side != GuardPages::kOff)
+      [[unlikely]] {
+    return RunGuarded(state_->contents(), side, inputs, outputs, host);
+  }
   return state_->Run(inputs.data(), outputs.data(), host);
 }
 
@@ -208,5 +216,7 @@ std::string Plan::Describe() const {
 
 void Plan::SetProfiling(bool enabled) { state_->profiler().SetEnabled(enabled); }
 std::vector<LaunchProfile> Plan::Profile() const { return state_->profiler().Totals(); }
+
+void Plan::SetGuardPages(GuardPages side) { state_->guard_pages() = side; }
 
 }  // namespace dynamo::codegen

@@ -36,6 +36,9 @@ enum class RunStatus : uint8_t {
   kOutOfMemory,  // The arena could not be allocated. Nothing ran.
 };
 
+// The end of each buffer that touches an inaccessible page; see Plan::SetGuardPages.
+enum class GuardPages : uint8_t { kOff, kBefore, kAfter };
+
 // What one launch has cost since profiling was switched on.
 struct LaunchProfile {
   std::string description;
@@ -76,6 +79,11 @@ class Plan {
   // Profiling times every launch, which costs some tens of nanoseconds each. Switching it on clears the totals.
   void SetProfiling(bool enabled);
   std::vector<LaunchProfile> Profile() const;
+
+  // A slow mode for finding faults in kernels. Each run maps every intermediate buffer and every worker's scratch
+  // memory on its own, with an inaccessible page at `side`. A kernel that reads or writes past that end, or writes past
+  // the other, ends the process. Such runs are not profiled.
+  void SetGuardPages(GuardPages side);
 
  private:
   class State;

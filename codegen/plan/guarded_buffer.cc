@@ -1,12 +1,22 @@
-#include "oracle/guarded_buffer.h"
+#include "codegen/plan/guarded_buffer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
-namespace dynamo::oracle {
+namespace dynamo::codegen {
+namespace {
+
+// They are all alike if they equal themselves shifted by one.
+bool AreCanaries(std::span<const std::byte> bytes) {
+  return bytes.empty() ||
+         (bytes[0] == GuardedBuffer::kCanary && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+}  // namespace
 
 GuardedBuffer::GuardedBuffer(std::size_t bytes, Flush flush) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -26,8 +36,10 @@ GuardedBuffer::~GuardedBuffer() {
 
 void GuardedBuffer::Freeze() { mprotect(accessible_.data(), accessible_.size(), PROT_READ); }
 
-bool GuardedBuffer::IsBlank() const {
-  return std::ranges::all_of(accessible_, [](std::byte byte) { return byte == kCanary; });
+bool GuardedBuffer::IsBlank() const { return AreCanaries(accessible_); }
+
+bool GuardedBuffer::IsSlackBlank() const {
+  return AreCanaries({accessible_.begin(), buffer_.begin()}) && AreCanaries({buffer_.end(), accessible_.end()});
 }
 
-}  // namespace dynamo::oracle
+}  // namespace dynamo::codegen

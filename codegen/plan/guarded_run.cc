@@ -1,0 +1,109 @@
+#include "codegen/plan/guarded_run.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <variant>
+#include <vector>
+
+#include "codegen/cpu/parallel_for.h"
+#include "codegen/plan/guarded_buffer.h"
+
+namespace dynamo::codegen {
+namespace {
+
+using Buffers = std::deque<GuardedBuffer>;
+
+class GuardedRun {
+ public:
+  GuardedRun(const PlanContents& plan, GuardPages side, std::span<void* const> inputs, std::span<void* const> outputs)
+      : plan_(plan), inputs_(inputs), outputs_(outputs), scratch_(plan.kernels.size()) {
+    const auto flush = side == GuardPages::kBefore ? GuardedBuffer::Flush::kStart : GuardedBuffer::Flush::kEnd;
+    for (const Temporary& temporary : plan.temporaries) temporaries_.emplace_back(temporary.bytes, flush);
+    for (size_t k = 0; k < plan.kernels.size(); ++k) {
+      const int64_t workers = std::clamp<int64_t>(plan.kernels[k].task_count, 1, plan.threads);
+      for (int64_t i = 0; i < workers; ++i) scratch_[k].emplace_back(plan.kernels[k].scratch_bytes, flush);
+    }
+  }
+
+  bool IsMapped() const {
+    const auto all_mapped = [](const Buffers& buffers) { return std::ranges::all_of(buffers, &GuardedBuffer::data); };
+    return all_mapped(temporaries_) && std::ranges::all_of(scratch_, all_mapped);
+  }
+
+  RunStatus Run(const Launch& launch, Host* host) const {
+    if (const auto* call = std::get_if<HostLaunch>(&launch.action)) return Call(*call, host);
+    const auto& action = std::get<KernelLaunch>(launch.action);
+    const RunStatus status = RunKernel(action);
+    if (!StayedInBounds(action)) {
+      std::fprintf(stderr, "cdynamo: a kernel wrote out of bounds: %s\n", launch.description.c_str());
+      std::abort();
+    }
+    return status;
+  }
+
+ private:
+  void* Locate(const Address& address) const {
+    if (address.space == Address::Space::kArena) {
+      return temporaries_[address.index].data() + (address.offset - plan_.temporaries[address.index].offset);
+    }
+    void* const start = (address.space == Address::Space::kInput ? inputs_ : outputs_)[address.index];
+    return static_cast<std::byte*>(start) + address.offset;
+  }
+
+  std::vector<HostTensor> Locate(const std::vector<HostLaunch::Tensor>& tensors) const {
+    std::vector<HostTensor> located;
+    located.reserve(tensors.size());
+    for (const auto& [address, dtype, sizes, strides] : tensors)
+      located.push_back({Locate(address), dtype, sizes, strides});
+    return located;
+  }
+
+  RunStatus Call(const HostLaunch& launch, Host* host) const {
+    const bool ok = host != nullptr && host->Call(launch.id, Locate(launch.operands), Locate(launch.results));
+    return ok ? RunStatus::kOk : RunStatus::kHostFailed;
+  }
+
+  RunStatus RunKernel(const KernelLaunch& launch) const {
+    std::vector<void*> pointers;
+    pointers.reserve(launch.buffers.size());
+    for (const Address& address : launch.buffers) pointers.push_back(Locate(address));
+    const PlanKernel& kernel = plan_.kernels[launch.kernel];
+    const Buffers& scratch = scratch_[launch.kernel];
+    std::atomic<bool> ok = true;
+    cpu::ParallelFor(kernel.task_count, static_cast<int>(scratch.size()), [&](int64_t begin, int64_t end, int worker) {
+      if (kernel.code.function(pointers.data(), begin, end, scratch[worker].data()) != 0) ok = false;
+    });
+    return ok ? RunStatus::kOk : RunStatus::kCheckFailed;
+  }
+
+  bool StayedInBounds(const KernelLaunch& launch) const {
+    const auto is_intact = [this](const Address& address) {
+      return address.space != Address::Space::kArena || temporaries_[address.index].IsSlackBlank();
+    };
+    return std::ranges::all_of(launch.buffers, is_intact) &&
+           std::ranges::all_of(scratch_[launch.kernel], &GuardedBuffer::IsSlackBlank);
+  }
+
+  const PlanContents& plan_;
+  std::span<void* const> inputs_;
+  std::span<void* const> outputs_;
+  Buffers temporaries_;
+  std::vector<Buffers> scratch_;  // By kernel, then by worker.
+};
+
+}  // namespace
+
+RunStatus RunGuarded(const PlanContents& plan, GuardPages side, std::span<void* const> inputs,
+                     std::span<void* const> outputs, Host* host) {
+  const GuardedRun run(plan, side, inputs, outputs);
+  if (!run.IsMapped()) return RunStatus::kOutOfMemory;
+  for (const Launch& launch : plan.launches) {
+    if (const RunStatus status = run.Run(launch, host); status != RunStatus::kOk) return status;
+  }
+  return RunStatus::kOk;
+}
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,5 @@
+sh_binary(
+    name = "run",
+    srcs = ["run.sh"],
+    data = ["leaks.txt"],
+)
