@@ -1,0 +1,113 @@
+"""Compares a graph of ATen calls, compiled, with eager."""
+
+import collections
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+import cdynamo
+from cdynamo import _C
+from oracle.campaign.subject import DISCARDED
+from oracle.ops import eager, intervals
+from oracle.ops.eager import Call, Graph
+from oracle.ops.observation import Inputs, Observation, are_identical, observe
+from oracle.ops.reference import Reference
+
+_ISA_VARIABLE = "CDYNAMO_CPU_ISA"
+
+
+@contextlib.contextmanager
+def _settings(isa: str, threads: int) -> Iterator[None]:
+    former_isa, former_threads = os.environ.get(_ISA_VARIABLE, ""), torch.get_num_threads()
+    os.environ[_ISA_VARIABLE] = isa
+    if threads != former_threads:
+        torch.set_num_threads(threads)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        cdynamo.reset()
+        os.environ[_ISA_VARIABLE] = former_isa
+        if threads != former_threads:
+            torch.set_num_threads(former_threads)
+
+
+def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
+    reference = Reference()
+    want = observe(eager.with_hook(graph, reference.call), inputs)
+    if got.error != want.error and reference.may_diverge:
+        raise eager.Undefined
+    assert got.error == want.error, f"raised {got.error or 'nothing'}, but eager raised {want.error or 'nothing'}"
+    for subject, fact in want.facts.items():
+        if subject == "the random state" and reference.may_diverge:
+            continue
+        assert got.facts[subject] == fact, f"{subject} is {got.facts[subject]}, but in eager {fact}"
+    for name, tensor in want.data.items():
+        rows = reference.read(tensor)
+        wrong = (~intervals.contains(rows, got.data[name])).nonzero()
+        if len(wrong):
+            at = tuple(wrong[0].tolist())
+            raise AssertionError(
+                f"{name} is wrong in {len(wrong)} of {tensor.numel()} elements. At {list(at)} it is "
+                f"{got.data[name][at].item()!r}, not {intervals.describe(rows[at])}; eager gives {tensor[at].item()!r}"
+            )
+
+
+def _count_ops(calls: list[Call], finished_compiled: bool) -> dict[str, int]:
+    """Ends the profile, and says how the calls ran while it was on."""
+    launches = _C.take_profile()
+    summaries = _C.graph_summaries()
+    views = sum(call.op.is_view for call in calls)
+    if not finished_compiled or len(summaries) > 1:
+        return {"ops run eagerly": len(calls)}
+    kernels, aten_calls, fallback = summaries[0] if summaries else (0, (), "")
+    if fallback or (kernels and not any(seconds for _, _, seconds in launches)):
+        return {"views": views, "ops run by ATen": len(calls) - views}
+    return {"views": views, "ops run by ATen": len(aten_calls), "ops generated": len(calls) - views - len(aten_calls)}
+
+
+def _compare(graph: Graph, inputs: Inputs) -> dict[str, int]:
+    calls: list[Call] = []
+
+    def note(call: Call) -> Any:
+        calls.append(call)
+        return eager.run_if_defined(call)
+
+    # `is_compiling()` is false if the compiled graph gave up and the frame ran again in eager.
+    compiled = cdynamo.compile(lambda *arguments: (graph(*arguments), cdynamo.is_compiling()))
+    finished_compiled = False
+
+    def run(*arguments: torch.Tensor) -> Any:
+        nonlocal finished_compiled
+        outputs, finished_compiled = compiled(*arguments)
+        return outputs
+
+    want = observe(eager.with_hook(graph, note), inputs)
+    first = observe(run, inputs)
+    _C.start_profile()
+    second = observe(run, inputs, flush_with_end=False)
+    tallies = collections.Counter(_count_ops(calls, finished_compiled))
+    if want.error:
+        tallies = collections.Counter({"graphs that raise": 1})
+    for got in [first] if are_identical(first, second) else [first, second]:
+        if not are_identical(got, want):
+            tallies["graphs judged by intervals"] = 1
+            judge(got, graph, inputs)
+    return tallies
+
+
+def check(graph: Graph, inputs: Inputs, isa: str = "", threads: int = 1) -> dict[str, int]:
+    """Raises an AssertionError that describes the first difference, and otherwise says how the ops ran.
+
+    `graph` calls ops through its global `aten`. `inputs` makes its arguments from a `memory.Memories`. The compiled graph
+    runs twice, with an inaccessible page first after each storage and then before it.
+    """
+    with _settings(isa, threads):
+        try:
+            return _compare(graph, inputs)
+        except eager.Undefined:
+            return {DISCARDED: 1}

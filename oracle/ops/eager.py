@@ -1,0 +1,91 @@
+"""Runs a case's graph in eager, with a hook around each ATen call."""
+
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oracle.ops import schemas
+
+Graph = Callable[..., Any]
+
+
+class Undefined(BaseException):
+    """Eager has no defined result for a call, so the case shows nothing."""
+
+
+def tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+class Call:
+    """An op with all of its arguments, by name and in the order of its schema."""
+
+    def __init__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.op = op
+        self.name = schemas.name_of(op._schema)
+        self.arguments = {
+            parameter.name: args[i] if i < len(args) else kwargs.get(parameter.name, schemas.default_of(parameter))
+            for i, parameter in enumerate(op._schema.arguments)
+        }
+
+    def run(self, convert: Callable[[Any], Any] = lambda value: value) -> Any:
+        """`convert` is applied to each argument, or to each item of a list."""
+        values = {
+            name: [*map(convert, value)] if isinstance(value, list) else convert(value)
+            for name, value in self.arguments.items()
+        }
+        positional = [values.pop(parameter.name) for parameter in self.op._schema.arguments if not parameter.kwarg_only]
+        return self.op(*positional, **values)
+
+    def written(self) -> Iterator[Tensor]:
+        for parameter in self.op._schema.arguments:
+            if parameter.is_write or parameter.name.startswith("running_"):
+                yield from tensors_in(self.arguments[parameter.name])
+
+
+class _Namespace:
+    """Stands in for `torch.ops.aten`, or for one of its ops."""
+
+    def __init__(self, target: Any, hook: Callable[[Call], Any]) -> None:
+        self._target = target
+        self._hook = hook
+
+    def __getattr__(self, name: str) -> "_Namespace":
+        return _Namespace(getattr(self._target, name), self._hook)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._hook(Call(self._target, args, kwargs))
+
+
+def with_hook(graph: Graph, hook: Callable[[Call], Any]) -> Graph:
+    """A copy of `graph` in which `hook` makes each call of the form `aten.<op>.<overload>(...)`."""
+    scope = {**graph.__globals__, "aten": _Namespace(torch.ops.aten, hook)}
+    return types.FunctionType(graph.__code__, scope, closure=graph.__closure__)
+
+
+def _may_trap(call: Call) -> bool:
+    """Whether the processor may be asked to divide the lowest integer by -1."""
+    if not any(word in call.name for word in ("div", "fmod", "remainder", "gcd", "lcm")):
+        return False
+    operands = [torch.as_tensor(value) for value in [*call.arguments.values()][:2] if isinstance(value, Tensor | int)]
+    if len(operands) < 2 or any(operand.is_floating_point() for operand in operands):
+        return False
+    return any(
+        bool((operands[0].to(dtype) == torch.iinfo(dtype).min).any() and (operands[1].to(dtype) == -1).any())
+        or ("gcd" in call.name or "lcm" in call.name)
+        and any((x.to(dtype) == torch.iinfo(dtype).min).any() for x in operands)
+        for dtype in (torch.int32, torch.int64)
+    )
+
+
+def run_if_defined(call: Call) -> Any:
+    if _may_trap(call):
+        raise Undefined
+    return call.run()

@@ -1,0 +1,63 @@
+"""Everything that can be seen of one run of a graph."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+
+import torch
+from torch import Tensor
+
+from oracle.ops.eager import Graph, tensors_in
+from oracle.ops.memory import Memories
+
+Inputs = Callable[[Memories], Sequence[Tensor]]
+
+
+@dataclasses.dataclass
+class Observation:
+    error: str  # Empty if the graph returned.
+    facts: dict[str, object]  # What must be exactly eager's.
+    data: dict[str, Tensor]  # The outputs, and the inputs' whole storages afterwards.
+
+
+def _facts(tensors: dict[str, Tensor]) -> dict[str, object]:
+    names = {id(tensor): name for name, tensor in reversed(tensors.items())}
+    owners: dict[Hashable, str] = {}
+    facts: dict[str, object] = {"tensors": list(tensors)}
+    for name, tensor in tensors.items():
+        facts[f"{name}: dtype and sizes"] = tensor.dtype, tuple(tensor.shape)
+        facts[f"{name}: strides and offset"] = tensor.stride(), tensor.storage_offset()
+        facts[f"{name}: identity"] = names[id(tensor)]
+        facts[f"{name}: storage"] = owners.setdefault(tensor.untyped_storage()._cdata, name)
+        facts[f"{name}: _base"] = None if tensor._base is None else names.get(id(tensor._base), "a hidden tensor")
+        if not name.startswith("output"):
+            facts[f"{name}: version"] = tensor._version
+    return facts
+
+
+def observe(graph: Graph, inputs: Inputs, flush_with_end: bool = True) -> Observation:
+    memories = Memories(flush_with_end)
+    arguments = inputs(memories)
+    torch.default_generator.manual_seed(0)
+    try:
+        returned, error = graph(*arguments), ""
+    except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError, OverflowError) as raised:
+        returned, error = None, f"{type(raised).__name__}: {raised}"
+    storages = {f"memory {k}": tensor for k, tensor in enumerate(memories.made)}
+    outputs = {f"output {k}": tensor for k, tensor in enumerate(tensors_in(returned))}
+    facts = _facts(storages | {f"input {k}": tensor for k, tensor in enumerate(arguments)} | outputs)
+    facts["the random state"] = hash(torch.get_rng_state().numpy().tobytes())
+    return Observation(error, facts, storages | outputs)
+
+
+def _same_elements(a: Tensor, b: Tensor) -> bool:
+    if not a.is_floating_point():
+        return torch.equal(a, b)
+    bits = {2: torch.int16, 4: torch.int32, 8: torch.int64}[a.itemsize]
+    return torch.equal(a.view(bits), b.view(bits)) or bool(
+        ((a.view(bits) == b.view(bits)) | a.isnan() & b.isnan()).all()
+    )
+
+
+def are_identical(a: Observation, b: Observation) -> bool:
+    """To the bit, except that all NaNs are alike."""
+    return a.error == b.error and a.facts == b.facts and all(map(_same_elements, a.data.values(), b.data.values()))
