@@ -36,6 +36,7 @@ struct CompileOptions {
   bridge::Ref guard_export = {};  // See runtime/capture/guard_hooks.h for these two.
   bridge::Ref guard_filter = {};
   std::shared_ptr<runtime::CaptureListener> listener = nullptr;
+  bridge::Ref verifier = {};  // Checks each graph's first run; see runtime/backends/verified_graph.h.
 };
 
 // Imports torch and prepares the compiler, unless that has been done. Compile() calls it.

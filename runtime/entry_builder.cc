@@ -6,6 +6,7 @@
 #include "bridge/python/c_function.h"
 #include "bridge/torch/global_state.h"
 #include "runtime/backends/backends.h"
+#include "runtime/backends/verified_graph.h"
 #include "runtime/errors.h"
 
 namespace dynamo::runtime {
@@ -51,6 +52,23 @@ class CompilingFlag {
 
 bool StoppedFor(const Capture& capture, Reason reason) { return capture.report && capture.report->reason == reason; }
 
+std::unique_ptr<CompiledGraph> CompileGraph(tracer::Recording recording, std::span<const Ref> examples,
+                                            const CompileOptions& options) {
+  if (!options.backend) return CompileNative(std::move(recording));
+  if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
+  std::vector<PyObject*> borrowed;
+  std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
+  const bridge::GlobalStateGuard state;
+  const CompilingFlag compiling;
+  auto graph =
+      CompileWithUserBackend(std::move(recording), options.backend.get(), borrowed, options.backend_keywords.get());
+  if (graph == nullptr) {
+    RaiseFromPending(Errors().backend_failed,
+                     absl::StrCat("The backend ", bridge::Repr(options.backend.get()), " raised "));
+  }
+  return graph;
+}
+
 }  // namespace
 
 void RaiseRefusal(const Capture& capture) {
@@ -66,19 +84,9 @@ void RaiseRefusal(const Capture& capture) {
 
 std::unique_ptr<CompiledGraph> RunBackend(tracer::Recording recording, std::span<const Ref> examples,
                                           const CompileOptions& options) {
-  if (!options.backend) return CompileNative(std::move(recording));
-  if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
-  std::vector<PyObject*> borrowed;
-  std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
-  const bridge::GlobalStateGuard state;
-  const CompilingFlag compiling;
-  auto graph =
-      CompileWithUserBackend(std::move(recording), options.backend.get(), borrowed, options.backend_keywords.get());
-  if (graph == nullptr) {
-    RaiseFromPending(Errors().backend_failed,
-                     absl::StrCat("The backend ", bridge::Repr(options.backend.get()), " raised "));
-  }
-  return graph;
+  const auto compile = [&](tracer::Recording given) { return CompileGraph(std::move(given), examples, options); };
+  return options.verifier ? CompileVerified(std::move(recording), options.verifier.get(), compile)
+                          : compile(std::move(recording));
 }
 
 std::shared_ptr<CacheEntry> MakeEntry(CodeState& code, Capture& capture, const CompileOptions& options,

@@ -55,6 +55,7 @@ const ErrorTypes& Errors() {
         .recompile = define("cdynamo.exc.RecompileError", base, "A recompilation under `error_on_recompile`."),
         .package = define("cdynamo.exc.PackageError", base, "Compiled code cannot be saved or loaded."),
         .internal = define("cdynamo.exc.InternalTorchDynamoError", base, "The compiler failed unexpectedly."),
+        .verification = define("cdynamo.exc.VerificationError", base, "Compiled code differs from ATen."),
         .forbidden_call =
             define("cdynamo.exc.ForbiddenCall", bridge::NewTuple({unsupported, PyExc_AssertionError}).get(),
                    "Traced code calls a function that `forbid_in_graph` has marked.")};

@@ -19,6 +19,7 @@ struct ErrorTypes {
   PyObject* recompile;
   PyObject* package;
   PyObject* internal;
+  PyObject* verification;
   PyObject* forbidden_call;  // Both an `Unsupported` and, as in PyTorch, an AssertionError.
 };
 

@@ -21,6 +21,7 @@ cc_library(
         "journal.cc",
         "native_graph.cc",
         "user_graph.cc",
+        "verified_graph.cc",
     ],
     hdrs = [
         "backends.h",
@@ -28,6 +29,7 @@ cc_library(
         "fx_module.h",
         "interpreter.h",
         "journal.h",
+        "verified_graph.h",
     ],
     visibility = ["//runtime:__subpackages__"],
     deps = [

@@ -15,6 +15,7 @@ using bridge::Ref;
 thread_local Journal* open_journal = nullptr;
 thread_local std::deque<Journal::Entry>* handed_over = nullptr;  // Owned.
 thread_local EagerRerun* current_rerun = nullptr;
+thread_local PyObject* current_tap = nullptr;
 
 // Every call of an overload or a packet from Python goes through its attribute `_op`.
 struct Diverted {
@@ -36,7 +37,7 @@ PyObject* Answer(PyObject* self, PyObject* args, PyObject* kwargs) {
     PyErr_SetObject(PyExceptionInstance_Class(entry->outcome.get()), entry->outcome.get());
     return nullptr;
   }
-  if (open_journal != nullptr &&
+  if ((open_journal != nullptr || current_tap != nullptr) &&
       PyObject_TypeCheck(called, bridge::AsType(bridge::TorchAttr("_ops.OpOverload"))) != 0) {
     return Journal::Call(*tracer::Operator::Of(called), args, kwargs).release();
   }
@@ -85,7 +86,12 @@ Journal::~Journal() { open_journal = outer_; }
 Ref Journal::Call(const tracer::Operator& op, PyObject* args, PyObject* kwargs) {
   // The op's own calls are part of its outcome.
   Journal* journal = std::exchange(open_journal, nullptr);
-  Ref result = Ref::Steal(PyObject_Call(op.function.get(), args, kwargs));
+  PyObject* tap = std::exchange(current_tap, nullptr);
+  Ref result =
+      tap == nullptr
+          ? Ref::Steal(PyObject_Call(op.function.get(), args, kwargs))
+          : bridge::Call(tap, {op.overload.get(), op.function.get(), args, kwargs != nullptr ? kwargs : Py_None});
+  current_tap = tap;
   open_journal = journal;
   if (journal == nullptr) return result;
   Ref outcome = !result ? bridge::TakeException() : journal->copies_ ? CopyOf(result.get()) : result;
@@ -102,6 +108,15 @@ void Journal::Watch(const tracer::Operator& op) {
 }
 
 void Journal::HandOver() { delete std::exchange(handed_over, new std::deque<Entry>(std::move(entries_))); }
+
+CustomCallTap::CustomCallTap(PyObject* tap, const tracer::Recording& recording)
+    : outer_(std::exchange(current_tap, tap)) {
+  for (const tracer::PythonCall& call : recording.calls) {
+    if (call.op->is_custom) diversion_.Add(*call.op);
+  }
+}
+
+CustomCallTap::~CustomCallTap() { current_tap = outer_; }
 
 EagerRerun::EagerRerun() : outer_(std::exchange(current_rerun, this)) {
   if (handed_over == nullptr) return;

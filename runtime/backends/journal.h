@@ -14,6 +14,7 @@
 #include "bridge/python/ref.h"
 #include "bridge/torch/random_state.h"
 #include "tracer/recording/operator.h"
+#include "tracer/recording/recording.h"
 
 namespace dynamo::runtime {
 
@@ -60,6 +61,20 @@ class Journal {
   bool copies_;
   Journal* outer_;
   std::deque<Entry> entries_;
+  Diversion diversion_;
+};
+
+// While it lives, the thread's calls of the custom ops of `recording`, and any others that a graph makes, are made by
+// `tap(overload, function, args, kwargs)`.
+class CustomCallTap {
+ public:
+  CustomCallTap(PyObject* tap, const tracer::Recording& recording);
+  ~CustomCallTap();
+  CustomCallTap(const CustomCallTap&) = delete;
+  CustomCallTap& operator=(const CustomCallTap&) = delete;
+
+ private:
+  PyObject* outer_;
   Diversion diversion_;
 };
 

@@ -30,8 +30,9 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
   PyObject* exported = nullptr;
   PyObject* filter = nullptr;
   PyObject* listener = nullptr;
-  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit, &region,
-                       &failed, &exported, &filter, &listener) == 0) {
+  PyObject* verifier = Py_None;
+  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|O", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
+                       &region, &failed, &exported, &filter, &listener, &verifier) == 0) {
     return nullptr;
   }
   auto options = std::make_shared<CompileOptions>(
@@ -44,7 +45,8 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
                      .guard_failed = OrNull(failed),
                      .guard_export = OrNull(exported),
                      .guard_filter = OrNull(filter),
-                     .listener = listener != Py_None ? Unbox<CaptureListener>(listener) : nullptr});
+                     .listener = listener != Py_None ? Unbox<CaptureListener>(listener) : nullptr,
+                     .verifier = OrNull(verifier)});
   return PyErr_Occurred() != nullptr ? nullptr : Box(std::move(options)).release();
 }
 

@@ -25,7 +25,7 @@ bool AddErrors(PyObject* module) {
   for (PyObject* type :
        {errors.base, errors.unsupported, errors.backend_failed, errors.invalid_backend,
         errors.uncaptured_higher_order_op, errors.recompile_limit, errors.user_error, errors.torch_runtime_error,
-        errors.recompile, errors.package, errors.internal, errors.forbidden_call}) {
+        errors.recompile, errors.package, errors.internal, errors.verification, errors.forbidden_call}) {
     if (type == nullptr || PyModule_AddType(module, bridge::AsType(type)) < 0) return false;
   }
   return true;

@@ -68,6 +68,7 @@ class _Settings:
     guard_export_fn: Callable[[Any], object] | None = None
     guard_filter_fn: _GuardFilter | None = None
     listener: object = None
+    verify: bool | None = None
 
     def native(self) -> object:
         return frames.options(
@@ -81,7 +82,15 @@ class _Settings:
             None if self.guard_export_fn is None else guards.export_adapter(self.guard_export_fn),
             None if self.guard_filter_fn is None else guards.filter_adapter(self.guard_filter_fn),
             self.listener,
+            self._verifier(),
         )
+
+    def _verifier(self) -> Callable[..., object] | None:
+        if not (os.environ.get("CDYNAMO_VERIFY") == "1" if self.verify is None else self.verify):
+            return None
+        from cdynamo._verification.check import Check  # It imports this module.
+
+        return functools.partial(Check, self.backend, self.backend_keywords)
 
     def wrap(self, target: Callable[..., Any]) -> Callable[..., Any]:
         compiled = frames.wrap(target, self.native())
@@ -149,6 +158,7 @@ class _CompileArguments(TypedDict, total=False):
     disable: bool
     recompile_limit: int | None
     isolate_recompiles: bool
+    verify: bool | None
 
 
 @overload
@@ -167,6 +177,7 @@ def compile(
     disable: bool = False,
     recompile_limit: int | None = None,
     isolate_recompiles: bool = False,
+    verify: bool | None = None,
 ) -> Any:
     """Wraps a function or a module, which is compiled on its first call. Without `model`, returns a decorator.
 
@@ -181,8 +192,12 @@ def compile(
         disable: Return `model` as it is.
         recompile_limit: Used in place of `config.recompile_limit`.
         isolate_recompiles: Share neither cache entries nor the recompile limit with other wrappers of the same code.
+        verify: Check each graph's first run against ATen, and raise `exc.VerificationError` at a mismatch. By default,
+            whether `CDYNAMO_VERIFY` is 1.
     """
-    settings = _make_settings(backend, dynamic, recompile_limit, mode, options, fullgraph=fullgraph, name=name)
+    settings = _make_settings(
+        backend, dynamic, recompile_limit, mode, options, fullgraph=fullgraph, name=name, verify=verify
+    )
     decorator = _Decorator(settings, disable, isolate_recompiles)
     return decorator if model is None else decorator(model)
 

@@ -13,6 +13,7 @@ from cdynamo._C import (
     UncapturedHigherOrderOpError,
     Unsupported,
     UserError,
+    VerificationError,
 )
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "UncapturedHigherOrderOpError",
     "Unsupported",
     "UserError",
+    "VerificationError",
 ]

@@ -14,6 +14,7 @@ def options(
     guard_export: _Hook,
     guard_filter: _Hook,
     listener: object,
+    verifier: _Hook,
     /,
 ) -> object:
     """A handle to `CompileOptions`. A negative limit stands for the setting."""

@@ -1,0 +1,1 @@
+"""`compile(..., verify=True)`: checks the first run of each graph against ATen."""
