@@ -1,0 +1,3 @@
+from oracle.campaign.subject import Case
+
+def generate(seed: int, /) -> Case: ...

@@ -1,0 +1,165 @@
+// What changes between the calls of a history. A change that would make most later calls raise is undone.
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "oracle/programs/grammar.h"
+
+namespace dynamo::oracle::programs {
+
+std::span<const Change> Changes() {
+  static const absl::NoDestructor<std::vector<Change>> kChanges({
+      // Modes.
+      {"",
+       {"with torch.no_grad():\n    $Call\n    $Call", "with torch.autocast('cpu'):\n    $Call",
+        "torch.set_grad_enabled(not torch.is_grad_enabled())",
+        "torch.set_default_dtype(torch.float64)\n$Call\ntorch.set_default_dtype(torch.float32)",
+        "with torch.inference_mode():\n    $Call", "try:\n    raise KeyError('outer')\nexcept KeyError:\n    $Call"}},
+
+      // Tensors.
+      {"x",
+       {"x = $Data", "x = data($K, 3)", "x = data($K, 1, 3)", "x = data($K, 2, 1, 3)", "x = data($K, 3, 2).T",
+        "x = data($K, 2, 6)[:, ::2]", "x = data($K, 3, 3)[1:]", "x = x.double()", "x = data(1).bfloat16()",
+        "x = data(1).long()\n$Call\nx = data(1)", "x = data(1, 3).expand(2, 3)\n$Call\nx = data(1)",
+        "x = data(0)[:0]\n$Call\nx = data(1)"}},
+      {"x",
+       {"x = data(1).requires_grad_()\nbackward($Call)\nx = data(1)",
+        "z = data(1).requires_grad_()\nx = z * 1\nbackward($Call)", "x = nn.Parameter(data(2), False)",
+        "x.data = data($K, 3)", "x.data = data($K).double()", "x = data(1)\n$Call\nx.unsqueeze_(0)",
+        "x = torch.inference_mode()(data)(1)\n$Call\nx = data(1)"}},
+      {"y",
+       {"y = x", "y = x[...]", "y = x.reshape(-1, 3)[0]", "y = $Data", "y = data($K, 3)",
+        "y = data(1).requires_grad_() * 1\nbackward($Call)", "y = y.double()", "y = x\n$Call\n$Call\ny = $Data",
+        "z = data(0, 3, 3)\nx = z[:2]\ny = z[1:]\nz = z[0]"}},
+      {"z", {"z = x", "z = y", "z = data($K)", "z = x.detach()"}},
+      {"tag .grad", {"x.tag = 1", "y.tag = 2", "x.grad = torch.ones_like(x)"}},
+      {"index",
+       {"index = torch.tensor([2, 1, 0])", "index[0] = 7\n$Call\nindex[0] = 1", "index = index.int()",
+        "index = index - 3\n$Call\nindex = index + 3"}},
+      {"weight",
+       {"weight = data($K, 3, 3).T", "weight.data = data($K, 3, 3)",
+        "weight = data(1, 3, 3).requires_grad_()\nbackward($Call)"}},
+      {"maybe", {"maybe = $Data", "maybe = x", "maybe = $K", "maybe = None"}},
+
+      // Numbers and strings.
+      {"n",
+       {"n = $K", "n = $K", "n = -$K", "n = True", "n = 0\n$Call\nn = 1\n$Call\nn = 4", "n = 2.0\n$Call\nn = 2",
+        "n = 2 ** 70\n$Call\nn = 1"}},
+      {"m", {"m = $K", "m = n", "m = -1", "m = 0\n$Call\nm = 1\n$Call\nm = 2"}},
+      {"s",
+       {"s = 0.5", "s = -0.0", "s = 0.0\n$Call\ns = -0.0", "s = 2", "s = 2.5\n$Call\ns = -1.0",
+        "s = math.inf\n$Call\ns = math.nan\n$Call\ns = 1.0"}},
+      {"flag", {"flag = not flag", "flag = not flag", "flag = 1", "flag = 0"}},
+      {"word", {"word = 'a'", "word = 'c'", "word = 'ab'"}},
+      {"LIMIT bump Double", {"LIMIT = $K", "del LIMIT\n$Call\nLIMIT = 1"}},
+      {"mode", {"mode = Mode.SLOW"}},
+
+      // Containers.
+      {"ns",
+       {"ns.append($K)", "ns[0] = $K", "ns[-1] += 1", "ns = [$K]", "ns = list(ns)", "ns.reverse()", "del ns[1:]",
+        "ns = tuple(ns)\n$Call\nns = list(ns)", "ns = []\n$Call\nns = [1, 2]"}},
+      {"ms", {"ms = ns", "ms = ns\n$Call\n$Call\nms = list(ns)", "ms.append($K)", "ms[0] = $K"}},
+      {"ts",
+       {"ts.append($Data)", "ts[0] = x", "ts[-1] = ts[0]", "ts = [y]", "ts[0] = data($K, 3)", "ts.reverse()",
+        "ts[-1] = ts[-1].double()"}},
+      {"d",
+       {"d['a'] = $K", "d[$Spare] = $K", "d.pop('b', None)", "d['a'] = d.pop('a')", "d = dict(reversed(d.items()))",
+        "d = collections.OrderedDict(d)", "d = dict(d)", "d = collections.defaultdict(int, d)",
+        "d = {'a': 1, 'c': 2}"}},
+      {"e", {"e = d", "e = d\n$Call\n$Call\ne = dict(d)", "e[$Key] = $K"}},
+      {"args", {"args = ()", "args = (*args, $K)[-3:]", "args = ($K, 2)"}},
+      {"kwargs", {"kwargs = {}", "kwargs['bias'] = $K", "kwargs = {'factor': 1, 'bias': 2}"}},
+      {"table", {"table['a'] = x", "table[$Key] = data($K, 3)", "table['a'] = table.pop('a')", "table.pop('b', None)"}},
+      {"nested",
+       {"nested['rows'][0][0] = $K", "nested['rows'][0][1] = x", "nested['rows'] = [[$K, data(1, 3)]]",
+        "nested['rows'].insert(0, [0, y])"}},
+      {"ordered",
+       {"ordered.move_to_end(next(iter(ordered)))", "ordered[$Key] = $K",
+        "ordered = dict(ordered)\n$Call\nordered = collections.OrderedDict(ordered)"}},
+      {"counts", {"counts.clear()", "counts.default_factory = lambda: 3", "counts[$Key] = $K"}},
+      {"groups", {"groups.clear()", "groups[0] = ns"}},
+      {"seen", {"seen.add($K)", "seen.clear()", "seen = {$K, 3}"}},
+      {"queue", {"queue.append($K)", "queue = collections.deque(queue, 2)", "queue.rotate()"}},
+      {"cursor ticket",
+       {"next(cursor, None), next(ticket)", "cursor = iter(ns[:3])", "cursor = iter(range(3))", "cursor = iter((1, 2))",
+        "ticket = itertools.count(1, 2)"}},
+      {"pair", {"pair = Pair(x, $K)", "pair = pair._replace(second=$K)"}},
+      {"log", {"log = []", "log.clear()"}},
+
+      // Objects and classes.
+      {"o",
+       {"o = Child(o.size)", "o = Base($K)", "o.__class__ = Child", "o.__dict__ = dict(vars(o), size=$K)",
+        "o = copy.copy(o)", "o.size = $K"}},
+      {"p", {"p = o", "p = o\n$Call\n$Call\np = copy.copy(o)", "p.size = $K", "p = Base(2)"}},
+      {"size .size .double .apply .cached",
+       {"o.size = $K", "o.size += 1", "vars(o)['size'] = $K",
+        "Base.size = property(lambda self: 4, lambda self, value: None)", "vars(o).pop('cached', None)"}},
+      {".scale .make .field",
+       {"Base.scale = $K", "Child.scale = $K", "o.scale = $K", "Base.scale += 1", "o.stored = $K"}},
+      {"extra .extra",
+       {"o.extra = $K", "Base.extra = $K", "vars(o).pop('extra', None)",
+        "Base.__getattr__ = lambda self, name: {'extra': 7}.get(name) or object.__getattribute__(self, name)"}},
+      {".apply",
+       {"Base.apply = lambda self, value: value * -1", "o.apply = lambda value: value + 3",
+        "Base.apply.__code__ = (lambda self, value: value - 2).__code__", "Child.apply = Base.apply"}},
+      {"o p",
+       {"Base.__len__ = lambda self: 0", "Base.__call__ = Base.__matmul__ = lambda self, value: -value",
+        "Base.__bool__ = lambda self: False", "Base.__eq__ = lambda self, other: True",
+        "Base.__getitem__ = lambda self, at: at",
+        "Base.__setattr__ = lambda self, name, value: (log.append(name), object.__setattr__(self, name, value))[1]"}},
+      {".double .shift", {"Base.double = 5", "Base.shift = lambda self, value: value - 1"}},
+      {".data", {"o.data = x", "o.data = data($K)", "p.data = o.data"}},
+      {".items .link", {"o.items = ns", "o.items.append($K)", "o.link = p", "p.items = o.items"}},
+      {"slot", {"slot.size = $K", "slot.data = x", "slot.extra = 1", "del slot.size\n$Call\nslot.size = 0"}},
+      {"config Config", {"config.size = $K", "config.rate = 2.0", "config = Config($K)", "config.items = ns"}},
+      {"dynamic", {"dynamic.other = $K", "Dynamic.other = $K", "Dynamic.__getattr__ = lambda self, name: 0"}},
+      {"settings", {"settings.size = $K"}},
+      {"manager", {"manager.swallow = True", "manager.record = []", "manager = torch.no_grad()"}},
+
+      // Functions.
+      {"fn",
+       {"fn = torch.abs", "fn = make_scaled($K)", "fn = make_scaled(1)\n$Call\n$Call\nfn = make_scaled(2)",
+        "fn = o.apply", "fn = net", "fn = partial"}},
+      {"affine partial decorated",
+       {"affine.__defaults__ = ($K,)", "affine.__kwdefaults__['bias'] = $K", "affine.__kwdefaults__ = {'bias': $K}",
+        "affine.__code__ = (lambda value, factor, *, bias: value - factor - bias).__code__",
+        "affine = lambda value, factor=1, bias=2: value + bias"}},
+      {"partial", {"partial.keywords['bias'] = $K", "partial = functools.partial(affine, factor=$K)"}},
+      {"scaled", {"set_cell(scaled, 'factor', $K)", "scaled = make_scaled($K)"}},
+      {"counter", {"set_cell(counter, 'total', $K)", "counter()", "counter = make_counter($K)"}},
+      {"registry", {"registry.reverse()", "registry[0] = torch.neg"}},
+      {"leaf",
+       {"leaf.__defaults__ = ($K,)", "leaf.__code__ = (lambda x, n: x + n).__code__", "leaf = lambda x, n=0: x - n"}},
+      {"helper", {"helper.__kwdefaults__['flag'] = True"}},
+      {"abs", {"abs = lambda value: value", "__builtins__['abs'] = lambda value: -value"}},
+      {"max", {"max = min", "__builtins__['max'] = min", "max = min\n$Call\n$Call\ndel max"}},
+      {"sum sorted",
+       {"sum = lambda values: list(values or [0])[-1]\n$Call\ndel sum",
+        "sorted = lambda values, key=None: list(values)"}},
+
+      // Modules.
+      {"net",
+       {"net.train(not net.training)", "net.dropout.eval()", "net.offset = $K",
+        "net.linear.weight.data = data($K, 3, 3).T", "net.linear.bias = None", "net.count = data($K, 3)",
+        "net.linear.weight = nn.Parameter(data($K, 3, 3))\nbackward($Call)", "net.requires_grad_()\nbackward($Call)",
+        "net.dropout = nn.Identity()", "net = Net()", "net.dropout.p = 0.0"}},
+      {"net",
+       {"net.register_forward_hook(lambda module, inputs, output: output + 1)",
+        "net.linear.register_forward_pre_hook(lambda module, inputs: -inputs[0])",
+        "hook = net.linear.register_forward_hook(lambda module, inputs, output: "
+        "log.append(output))\n$Call\n$Call\nhook.remove()",
+        "net.forward = lambda value: value + 2",
+        "with nn.modules.module.register_module_forward_hook(lambda module, inputs, output: output - 1):\n    $Call"}},
+      {"stack",
+       {"stack.append(nn.Hardtanh(0, 1))", "stack[0] = net", "stack[-1].max_val = 1", "stack[0].inplace = True",
+        "stack[0].register_forward_hook(lambda module, inputs, output: -output)"}},
+      {"block",
+       {"block.register_forward_pre_hook(lambda module, inputs: inputs[0] + 1)",
+        "block.register_forward_hook(lambda module, inputs, output: log.append(output))", "block = Block()"}},
+  });
+  return *kChanges;
+}
+
+}  // namespace dynamo::oracle::programs
