@@ -71,7 +71,9 @@ std::vector<int> VersionBumps(const tracer::Recording& recording, const graph::a
   std::vector<int> bumps;
   for (const auto& [input, count] : lowered.written_inputs) bumps.insert(bumps.end(), count, input);
   for (int position = 0; position < std::ssize(recording.calls); ++position) {
-    if (!recording.calls[position].op->changes_metadata || std::ranges::binary_search(view_calls, position)) continue;
+    const tracer::Operator& op = *recording.calls[position].op;
+    if (!op.changes_metadata || op.name.starts_with("resize_")) continue;  // A recorded one keeps the sizes.
+    if (std::ranges::binary_search(view_calls, position)) continue;
     bumps.push_back(tracer::InputBehind(recording.program, tracer::Operands(recording.program.calls()[position])[0]));
   }
   std::erase_if(bumps, [&](int input) { return input < 0 || recording.inputs[input].is_inference; });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "absl/functional/function_ref.h"
 #include "tracer/recording/recording.h"
 
 namespace dynamo::tracer {
@@ -24,6 +25,14 @@ int64_t EndInBytes(graph::DType dtype, const graph::aten::Layout& layout) {
   return extent == 0 ? 0 : (layout.offset + extent).constant() * graph::ByteSize(dtype);
 }
 
+bool AnyOut(const Call& call, const Operator& op, absl::FunctionRef<bool(TensorId)> holds) {
+  for (size_t i = 0; i < op.parameters.size(); ++i) {
+    const bool is_out = op.parameters[i].written && op.parameters[i].keyword_only;
+    if (is_out && std::ranges::any_of(TensorsIn(call.arguments[i]), holds)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 // PyTorch's tags speak for an op as a whole, but some ops are static given the right arguments.
@@ -42,12 +51,25 @@ bool DependsOnData(const Program& program, const Call& call, const Operator& op)
 }
 
 bool HasEmptyOut(const Program& program, const Call& call, const Operator& op) {
-  for (size_t i = 0; i < op.parameters.size(); ++i) {
-    if (!op.parameters[i].written || !op.parameters[i].keyword_only) continue;
-    const auto is_empty = [&](TensorId id) { return program.tensor(id).layout.elements() == 0; };
-    if (std::ranges::any_of(TensorsIn(call.arguments[i]), is_empty)) return true;
-  }
-  return false;
+  return AnyOut(call, op, [&](TensorId id) { return program.tensor(id).layout.elements() == 0; });
+}
+
+bool HasGappyOut(const Program& program, const Call& call, const Operator& op) {
+  return AnyOut(call, op, [&](TensorId id) {
+    const graph::aten::Layout& layout = program.tensor(id).layout;
+    return graph::StorageExtent(layout.sizes, layout.strides) != layout.elements();
+  });
+}
+
+bool CountsAsNewVersion(const Operator& op, int position, absl::Span<const Result> results) {
+  if (op.is_custom || op.parameters[position].keyword_only || op.name.starts_with("_foreach_")) return true;
+  return std::ranges::any_of(results, [&](const Result& result) {
+    return result.kind == Result::Kind::kArgument && result.argument == position;
+  });
+}
+
+bool ReturnsUnversionedViews(const Operator& op) {
+  return op.name == "_unsafe_view" || op.name.starts_with("unsafe_split");
 }
 
 bool WritesAnAlias(const Program& program, const Call& call) {

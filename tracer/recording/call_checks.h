@@ -17,6 +17,16 @@ bool HasEmptyOut(const graph::aten::Program& program, const graph::aten::Call& c
 // Whether a tensor that `call` writes shares its storage with a different tensor that it is given.
 bool WritesAnAlias(const graph::aten::Program& program, const graph::aten::Call& call);
 
+// Whether an `out=` tensor has gaps. Some kernels fill one as if it had none.
+bool HasGappyOut(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op);
+
+// Whether eager advances the version of the written argument at `position`. PyTorch's own ops leave it alone for the
+// state that they update on the side, such as running statistics.
+bool CountsAsNewVersion(const Operator& op, int position, absl::Span<const graph::aten::Result> results);
+
+// Whether the views that `op` returns have version counters of their own.
+bool ReturnsUnversionedViews(const Operator& op);
+
 // A backend rebuilds a view by making its call again, so a call that returns one must do nothing else.
 bool IsRepeatableIfView(const graph::aten::Call& call, absl::Span<const graph::aten::Result> results);
 

@@ -70,6 +70,21 @@ bool AutocastReachesInside(const Program& program, const graph::aten::Call& call
   return !probed.ok() || !std::ranges::equal(probed->results, without_autocast.results, {}, dtype, dtype);
 }
 
+// Only the versions of inputs can be seen, and one flag speaks for all of a call's writes.
+absl::Status NoteVersions(const Program& program, const Operator& op, absl::Span<const graph::aten::Result> results,
+                          graph::aten::Call& call) {
+  bool some_count = false;
+  bool some_do_not = false;
+  for (const int position : call.effects.written) {
+    for (const TensorId id : TensorsIn(call.arguments[position])) {
+      if (InputBehind(program, id) >= 0) (CountsAsNewVersion(op, position, results) ? some_count : some_do_not) = true;
+    }
+  }
+  if (some_count && some_do_not) return absl::UnimplementedError("only some of its writes count as new versions");
+  call.effects.bumps_versions &= !some_do_not;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 OpLog::OpLog(const bridge::Modes& modes) : inference_(modes.inference()) {
@@ -251,6 +266,10 @@ absl::Status OpLog::InferByProbing(Pending& pending) {
     return absl::UnimplementedError("it writes memory that it reads");
   }
 
+  if (!op.is_custom && !op.is_pointwise && HasGappyOut(recording_.program, pending.call, op)) {
+    return absl::UnimplementedError("its `out` has gaps");
+  }
+
   absl::StatusOr<Probed> probed = Probe(recording_.program, pending.call, pending.python);
   if (!probed.ok()) return probed.status();
   if (autocast_ && AutocastReachesInside(recording_.program, pending.call, pending.python, *probed)) {
@@ -268,7 +287,7 @@ absl::Status OpLog::InferByProbing(Pending& pending) {
   if (!IsRepeatableIfView(pending.call, probed->results)) return absl::UnimplementedError("it is more than a view");
   pending.results = std::move(probed->results);
   pending.structure = std::move(probed->returned);
-  return absl::OkStatus();
+  return NoteVersions(recording_.program, op, pending.results, pending.call);
 }
 
 // Follows an op that resizes an empty tensor, such as an `out=` one, by putting a new tensor behind its stand-in.
@@ -342,9 +361,10 @@ absl::StatusOr<Ref> OpLog::Append(Pending pending) {
   for (size_t i = 0; i < pending.results.size(); ++i) {
     const Result& result = pending.results[i];
     if (result.kind == Result::Kind::kArgument) continue;
-    const Entry source = result.kind == Result::Kind::kFresh
-                             ? FreshEntry()
-                             : entries_[std::get<TensorId>(call.arguments[result.argument]).index];
+    Entry source = result.kind == Result::Kind::kFresh
+                       ? FreshEntry()
+                       : entries_[std::get<TensorId>(call.arguments[result.argument]).index];
+    source.unversioned |= ReturnsUnversionedViews(*python.op) && InputBehind(recording_.program, call.results[i]) >= 0;
     const bool restrided = result.kind == Result::Kind::kRestrided;
     if (restrided && !Restride(source.stand_in.get(), result.layout)) return PythonFailure();
     Ref stand_in = restrided ? source.stand_in : NewStandIn(recording_.program.tensor(call.results[i]));

@@ -60,7 +60,11 @@ Values Huber(const Site& site) {
   return Reduced(site, 2, Where(distance < delta, 0.5 * distance * distance, delta * (distance - 0.5 * delta)));
 }
 
-Values SoftMargin(const Site& site) { return Reduced(site, 2, Log1p(Exp(-site.Wide(0) * site.Wide(1)))); }
+// Eager stores each step, so in f16 the exponential overflows early.
+Values SoftMargin(const Site& site) {
+  const auto stored = [&](Expr step) { return step.To(site.result_dtype()).Wide(); };
+  return Reduced(site, 2, stored(Log1p(stored(Exp(stored(-site.Wide(0) * site.Wide(1)))))));
+}
 
 Expr Weighted(const Site& site, Expr losses) { return site.Has(2) ? losses * site.Wide(2) : losses; }
 

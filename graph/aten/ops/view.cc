@@ -1,4 +1,4 @@
-// Views, which only describe a layout, and the ops that overwrite one in a copy.
+// Views, which only describe a layout, and the ops that copy one or overwrite one in a copy.
 
 #include <algorithm>
 #include <utility>
@@ -175,6 +175,29 @@ Results Unbind(const Args& args) {
   return pieces;
 }
 
+using ViewsRule = Results (*)(const Args&);
+
+template <ViewsRule kViews>
+Results CopiesRule(const Args& args) {
+  Results results = kViews(args);
+  for (Result& result : results) result = Contiguous(result.dtype, result.layout.sizes);
+  return results;
+}
+
+template <ViewsRule kViews>
+Values Copies(const Site& site) {
+  Values values;
+  for (const Result& view : kViews(site)) {
+    values.push_back(site.Read(Tensor{view.dtype, view.layout, site.tensor(0).storage}));
+  }
+  return values;
+}
+
+template <ViewsRule kViews>
+constexpr OpRow CopyRow(std::string_view names) {
+  return {names, CopiesRule<kViews>, Copies<kViews>};
+}
+
 template <ViewRule kRule>
 Results OverwriteRule(const Args& args) {
   const Layout& self = args.layout(0);
@@ -209,6 +232,17 @@ constexpr OpRow kRows[] = {
     {"split.Tensor unsafe_split.Tensor", Split},
     {"split_with_sizes unsafe_split_with_sizes", SplitWithSizes},
     {"unbind.int", Unbind},
+
+    CopyRow<View<Same>>("alias_copy"),
+    CopyRow<View<Expand>>("expand_copy"),
+    CopyRow<View<Permute>>("permute_copy"),
+    CopyRow<View<Transpose>>("transpose_copy.int"),
+    CopyRow<View<TransposeMatrix>>("t_copy"),
+    CopyRow<View<Squeeze>>("squeeze_copy squeeze_copy.dim squeeze_copy.dims"),
+    CopyRow<View<Unsqueeze>>("unsqueeze_copy"),
+    CopyRow<View<Diagonal>>("diagonal_copy"),
+    CopyRow<View<Unfold>>("unfold_copy"),
+    CopyRow<SplitWithSizes>("split_with_sizes_copy"),
 
     {"select_scatter", OverwriteRule<Select>, Overwrite<Select>},
     {"slice_scatter", OverwriteRule<Slice>, Overwrite<Slice>},
