@@ -1,6 +1,9 @@
 load("//tools/bazel:layering.bzl", "MAY_USE")
 
-exports_files(["pyproject.toml"])
+exports_files([
+    "docs/ops.md",
+    "pyproject.toml",
+])
 
 # Fails to build if a library declares no version.
 filegroup(

@@ -2,6 +2,7 @@
 
 load(":compiler.bzl", "compiler")
 load(":prefix.bzl", "abseil", "googletest", "llvm", "onetbb", "python", "rapidcheck")
+load(":pypi.bzl", "pypi")
 load(":rule_sets.bzl", "native_rules_python", "rule_set")
 
 def _declare(rule, name, **kwargs):
@@ -35,5 +36,6 @@ def cdynamo_repositories(name = None):
     _declare(googletest, "googletest")
     _declare(llvm, "llvm")
     _declare(onetbb, "onetbb")
+    _declare(pypi, "cdynamo_pypi")
     _declare(python, "python")
     _declare(rapidcheck, "rapidcheck")

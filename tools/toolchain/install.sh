@@ -2,8 +2,8 @@
 # Usage: install.sh COMPONENT
 #
 # Installs the packages listed in COMPONENT.txt unless they are already there, and prints their directory. `rules` lists
-# Debian packages; the others list conda-forge packages. Concurrent runs wait for each other, and a component counts as
-# installed only once its stamp is written, so an interrupted installation starts afresh.
+# Debian packages and `pypi` PyPI ones; the others list conda-forge packages. Concurrent runs wait for each other, and a
+# component counts as installed only once its stamp is written, so an interrupted installation starts afresh.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -44,6 +44,14 @@ install_from_debian() {
   for archive in *.deb; do dpkg-deb --extract "$archive" "$prefix"; done
 }
 
+# Makes a directory for the `sys.path` of the Python in `env`.
+install_from_pypi() {
+  local env
+  env=$("$here/install.sh" env)
+  PIP_ROOT_USER_ACTION=ignore "$env/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile \
+    --no-deps --require-hashes --target "$prefix" --requirement "$list"
+}
+
 if ! cmp -s "$list" "$stamp"; then
   mkdir -p "$home"
   exec {lock}>"$prefix.lock"
@@ -55,7 +63,11 @@ if ! cmp -s "$list" "$stamp"; then
     rm -f "$stamp"
     if [[ -d $prefix ]]; then find "$prefix" -type d -exec chmod u+w {} +; fi # Bazel's outputs are read-only.
     rm -rf "$prefix"
-    if [[ $component == rules ]]; then install_from_debian >&2; else install_from_conda_forge >&2; fi
+    case $component in
+      pypi) install_from_pypi ;;
+      rules) install_from_debian ;;
+      *) install_from_conda_forge ;;
+    esac >&2
     cp "$list" "$stamp"
   fi
 fi
