@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/bazel:python.bzl", "python_extension", "python_package")
+load("//tools/bazel:python.bzl", "pytest_test", "python_extension", "python_package")
 
 package(default_visibility = ["//oracle:__subpackages__"])
 
@@ -8,6 +8,8 @@ cc_library(
     srcs = [
         "changes.cc",
         "definitions.cc",
+        "model_forms.cc",
+        "protocol_forms.cc",
         "statement_forms.cc",
         "tensor_forms.cc",
         "value_forms.cc",
@@ -58,7 +60,13 @@ python_package(
     ),
     extensions = [":_generator"],
     import_root = True,
+)
+
+pytest_test(
+    name = "programs_test",
+    srcs = ["programs_test.py"],
     deps = [
+        ":subject",
         "//oracle/campaign",
         "//runtime/python:cdynamo",
     ],

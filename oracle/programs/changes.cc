@@ -139,7 +139,26 @@ std::span<const Change> Changes() {
        {"sum = lambda values: list(values or [0])[-1]\n$Call\ndel sum",
         "sorted = lambda values, key=None: list(values)"}},
 
+      // The library's objects.
+      {"tagged", {"tagged.append($K)", "Tagged.append = list.append", "ns = tagged"}},
+      {"lookup", {"lookup[$Key] = $K", "Lookup.__missing__ = lambda self, key: 5", "d = lookup"}},
+      {"proxy keys", {"d[$Key] = $K", "d.pop('b', None)", "proxy, keys = types.MappingProxyType(e), e.keys()"}},
+      {"variable", {"variable.set($K)"}},
+      {"local", {"local.size = $K"}},
+      {"by_object", {"by_object[p] = $K", "by_object.clear()", "by_object[o] = $K"}},
+      {"reference", {"target.size = $K", "reference = weakref.ref(o)"}},
+      {"frozen", {"frozen = Frozen($K)"}},
+      {"dispatch", {"dispatch.register(int, abs)"}},
+      {"memoized", {"memoized.cache_clear()"}},
+
       // Modules.
+      {"cache", {"cache = data($K, 3, 4).T", "x = cache[0]", "y = cache[1:3]", "cache = data($K, 4, 3)"}},
+      {"heads", {"heads['a'] = net", "heads['b'] = heads.pop('b')"}},
+      {"norm", {"norm.eval()", "norm.momentum = 0.5"}},
+      {"Root",
+       {"f.register_forward_hook(lambda module, inputs, output: output[::-1])",
+        "f.register_forward_pre_hook(lambda module, inputs: log.append(len(inputs)))"}},
+
       {"net",
        {"net.train(not net.training)", "net.dropout.eval()", "net.offset = $K",
         "net.linear.weight.data = data($K, 3, 3).T", "net.linear.bias = None", "net.count = data($K, 3)",

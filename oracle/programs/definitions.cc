@@ -200,6 +200,66 @@ dynamic = Dynamic())"},
         return self.dropout(self.linear(value.float().clamp(-4, 4))) + self.offset)"},
       {"net", "net = Net()"},
       {"stack", "stack = nn.Sequential(nn.ReLU(), nn.Hardtanh(-2, 3))"},
+      {"cache", "cache = torch.zeros(4, 3)"},
+      {"generator", "generator = torch.Generator().manual_seed(1)"},
+      {"heads", "heads = nn.ModuleDict({'a': nn.ReLU(), 'b': nn.Identity(), 'c': nn.Hardtanh()})"},
+      {"norm", "norm = nn.BatchNorm1d(3).requires_grad_(False)"},
+      {"inlined", "inlined = compile(lambda value: value + LIMIT)"},
+      {"skipped", R"(def skipped(value):
+    cdynamo.skip_frame()
+    return affine(value))"},
+      {"Output", R"(class Output(collections.OrderedDict):
+    def __init__(self, **fields):
+        for name, value in fields.items():
+            setattr(self, name, value)
+    def __setattr__(self, name, value):
+        if value is not None:
+            super().__setitem__(name, value)
+        super().__setattr__(name, value)
+    def to_tuple(self):
+        return tuple(self[name] for name in self.keys()))"},
+      {"noisy", R"(def noisy(values):
+    for value in values:
+        log.append(value)
+        yield value)"},
+      {"failing", R"(def failing(values):
+    yield from values
+    raise ValueError('exhausted'))"},
+      {"Indexed", R"(class Indexed:
+    def __init__(self, size):
+        self.size = size
+    def __getitem__(self, at):
+        return range(self.size)[at])"},
+      {"Tagged", R"(class Tagged(list):
+    def append(self, value):
+        self.last = value
+        super().append(value % 5))"},
+      {"tagged", "tagged = Tagged([1, 2])"},
+      {"Lookup", R"(class Lookup(dict):
+    def __missing__(self, key):
+        self[key] = len(self)
+        return -1)"},
+      {"lookup", "lookup = Lookup(a=2)"},
+      {"Frozen", R"(@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    size: int)"},
+      {"frozen", "frozen = Frozen(1)"},
+      {"Level", "Level = enum.IntFlag('Level', 'LOW HIGH')"},
+      {"memoized", "memoized = functools.cache(lambda value: value + 1)"},
+      {"dispatch", R"(dispatch = functools.singledispatch(lambda value: 0)
+dispatch.register(list, len)
+dispatch.register(torch.Tensor, lambda value: value.dim()))"},
+      {"accumulate", R"(def accumulate(value, values=[0]):
+    values[:] = [value, values[0]]
+    return values)"},
+      {"variable", "variable = contextvars.ContextVar('variable', default=1)"},
+      {"local", R"(local = threading.local()
+local.size = 1)"},
+      {"proxy", "proxy = types.MappingProxyType(d)"},
+      {"keys", "keys = d.keys()"},
+      {"by_object", "by_object = {o: 1}"},
+      {"reference", R"(target = Base(3)
+reference = weakref.ref(target))"},
       {"leaf", R"(def leaf(x, n=1):
     $Body
     return $T)"},

@@ -1,29 +1,42 @@
 """Runs a program in CPython and compiled, and requires that nothing it can observe tells the runs apart."""
 
+import functools
+import re
 import types
-from collections.abc import Callable
-from typing import Any
 
 import cdynamo
-from oracle.programs.history import History, code_of
+from oracle.programs.history import Function, History, code_of
 from oracle.programs.op_counts import EagerCount, GraphCount
 from oracle.programs.snapshots import Fact, assert_same
 
-Function = Callable[..., Any]
+
+def _leave_eager(function: Function) -> Function:
+    return function
 
 
-def _compare(code: types.CodeType, compile: Function, want: list[Fact], *, name: str, fullgraph: bool) -> bool:
+def _without_signed_zeros(facts: list[Fact]) -> list[Fact]:
+    return [(path, re.sub(r"-(?=0\.0\b)", "", value)) for path, value in facts]
+
+
+def _assert_same(got: list[Fact], want: list[Fact], name: str) -> None:
+    # Which zero wins a tie in `clamp` or `maximum` depends on the kernel, in eager too.
+    if name == "native" and got != want:
+        got, want = _without_signed_zeros(got), _without_signed_zeros(want)
+    assert_same(got, want, name)
+
+
+def _compare(code: types.CodeType, compiled: History, eager: History, *, name: str, fullgraph: bool) -> bool:
     """False if `fullgraph` refused a call. Those before it are still compared."""
     cdynamo.reset()
-    history, refused = History(compile), False
     try:
-        history.run(code)
+        compiled.run(code)
     except (cdynamo.exc.Unsupported, cdynamo.exc.FailOnRecompileLimitHit):
         if not fullgraph:
             raise
-        refused = True
-    assert_same(history.facts, want[: len(history.facts)] if refused else want, name)
-    return not refused
+        _assert_same(compiled.facts, eager.facts[: len(compiled.facts)], name)
+        return False
+    _assert_same(compiled.facts, eager.facts, name)
+    return True
 
 
 def check(source: str, *, native: bool = False, fullgraph: bool = False) -> dict[str, int]:
@@ -35,23 +48,21 @@ def check(source: str, *, native: bool = False, fullgraph: bool = False) -> dict
         fullgraph: As for `cdynamo.compile`. A refusal ends the history, and is no failure.
     """
     code = code_of(source)
-    eager = History(lambda function: function)
+    eager = History(_leave_eager)
     eager.run(code)
+    # A dispatch mode changes the paths that some ops take, so the run that counts is not the reference.
     executed, captured = EagerCount(watch_rounding=native), GraphCount()
-    History(executed.compile, observe=False).run(code)
+    History(_leave_eager, executed.next_call, observe=False).run(code)
 
-    def with_fx(function: Function) -> Function:
-        return captured.delimit(cdynamo.compile(function, backend=captured, fullgraph=fullgraph))
-
-    def with_native(function: Function) -> Function:
-        return cdynamo.compile(function, fullgraph=fullgraph)
-
-    accepted = _compare(code, with_fx, eager.facts, name="FX", fullgraph=fullgraph)
+    compile = functools.partial(cdynamo.compile, fullgraph=fullgraph)
+    with_fx = History(functools.partial(compile, backend=captured), captured.next_call)
+    accepted = _compare(code, with_fx, eager, name="FX", fullgraph=fullgraph)
     if executed.exact:
-        _compare(code, with_native, eager.facts, name="native", fullgraph=fullgraph)
+        _compare(code, History(compile), eager, name="native", fullgraph=fullgraph)
     return {
         "calls": eager.calls,
         "calls that raised": eager.raised,
+        "histories cut short": int(eager.cut_short),
         "tensor ops": sum(executed.per_call),
         "captured ops": sum(map(min, executed.per_call, captured.per_call)),
         "native programs": int(executed.exact),

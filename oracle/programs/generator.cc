@@ -28,7 +28,7 @@ class Generator {
   Program Generate() {
     Program program;
     program.native = random_.OneIn(5);
-    const bool breaks = random_.Below(5) < 2;
+    const bool breaks = random_.OneIn(3);
     program.fullgraph = !breaks && random_.OneIn(3);
     const Context context = (breaks ? kMayBreak : 0) | (program.native ? 0 : kMayRound);
     statements_left_ = random_.Between(1, 2 + (size_ / 12));

@@ -53,6 +53,8 @@ struct Change {
 std::span<const Group> TensorGroups();
 std::span<const Group> ValueGroups();
 std::span<const Group> StatementGroups();
+std::span<const Group> ModelGroups();
+std::span<const Group> ProtocolGroups();
 std::span<const Definition> Definitions();
 std::span<const Change> Changes();
 

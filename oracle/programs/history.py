@@ -2,8 +2,10 @@
 
 import builtins
 import contextlib
+import contextvars
 import gc
 import importlib
+import inspect
 import io
 import random
 import sys
@@ -14,18 +16,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 
 import cdynamo
 from oracle.programs.snapshots import FILENAME, MODULE_NAME, Fact, Observer
 
 Function = Callable[..., Any]
+Scope = Callable[[], contextlib.AbstractContextManager[Any]]
 
 _COMPILER_ERRORS = (cdynamo.exc.TorchDynamoException, cdynamo.exc.FailOnRecompileLimitHit)
-_MODULES = "collections contextlib copy dataclasses enum functools heapq itertools math operator random sys types"
+_MODULES = """bisect collections contextlib contextvars copy dataclasses enum functools heapq inspect itertools math
+operator random re sys threading types weakref"""
 
 
-def set_cell(function: types.FunctionType, name: str, value: Any) -> None:
+def set_cell(function: Any, name: str, value: Any) -> None:
     """Assigns a variable of the function's closure, if it has one of that name."""
+    function = inspect.unwrap(getattr(function, "forward", function))
     for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if variable == name:
             cell.cell_contents = value
@@ -70,9 +76,12 @@ def _isolated() -> Iterator[None]:
 class History:
     """One run of a program, whose source finds `compile`, `call`, `backward` and common modules defined."""
 
-    def __init__(self, compile: Function, observe: bool = True) -> None:
+    def __init__(self, compile: Function, around: Scope = contextlib.nullcontext, observe: bool = True) -> None:
+        """`around` gives the context of each call."""
+        self._around = around
         self.calls = 0
         self.raised = 0
+        self.cut_short = False
         self._compile = compile
         self._observer = Observer() if observe else None
         self._globals: dict[str, Any] = {}
@@ -87,15 +96,16 @@ class History:
     def run(self, code: types.CodeType) -> None:
         own = {"compile": self._compile, "call": self._call, "backward": self._backward}
         self._globals = {**_PREDEFINED, **own, "__builtins__": dict(vars(builtins))}
-        self._predefined = {*self._globals, "compiled", "hook", "__warningregistry__"}
+        self._predefined = {*self._globals, "compiled", "inlined", "hook", "__warningregistry__"}
         with contextlib.redirect_stdout(self._printed), warnings.catch_warnings(record=True) as caught, _isolated():
             warnings.simplefilter("always")
             self._warnings = caught
             try:
-                exec(code, self._globals)
+                contextvars.Context().run(exec, code, self._globals)
             except _COMPILER_ERRORS:
                 raise
             except Exception as error:  # An earlier call has left what a change cannot work with.
+                self.cut_short = True
                 self._snapshot("when the history failed", error=repr(error))
             finally:
                 self._globals.clear()
@@ -120,7 +130,10 @@ class History:
             self._snapshot("at the start")
         result, lines = None, []
         try:
-            result = function(*args, **kwargs)
+            with self._around():
+                result = function(*args, **kwargs)
+                if isinstance(result, types.GeneratorType):
+                    result = list(result)
         except _COMPILER_ERRORS:
             raise
         except Exception as error:

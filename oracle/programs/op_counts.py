@@ -1,5 +1,6 @@
 """Counts ATen calls, as they arrive below autograd, in an eager run and in the graphs of a compiled one."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ def _is_coarse(tensor: torch.Tensor) -> bool:
 
 
 class EagerCount(TorchDispatchMode):
-    """Stands for `compile`, and counts the ops of each call.
+    """Counts the ops of each call.
 
     Attributes:
         exact: Whether no op has rounded, so that fusing or reordering them gives the same numbers. Kept if asked for.
@@ -40,13 +41,9 @@ class EagerCount(TorchDispatchMode):
             self.exact = torch.Tag.nondeterministic_seeded in func.tags or "empty" in func.__name__
         return result
 
-    def compile(self, function: Function) -> Function:
-        def counted(*args: Any, **kwargs: Any) -> Any:
-            self.per_call.append(0)
-            with self:
-                return function(*args, **kwargs)
-
-        return counted
+    def next_call(self) -> "EagerCount":
+        self.per_call.append(0)
+        return self
 
 
 class GraphCount:
@@ -65,9 +62,6 @@ class GraphCount:
 
         return run
 
-    def delimit(self, compiled: Function) -> Function:
-        def counted(*args: Any, **kwargs: Any) -> Any:
-            self.per_call.append(0)
-            return compiled(*args, **kwargs)
-
-        return counted
+    def next_call(self) -> contextlib.nullcontext[None]:
+        self.per_call.append(0)
+        return contextlib.nullcontext()

@@ -66,8 +66,8 @@ void AddDescendants(const Node& node, std::string_view sort, std::vector<Node>& 
 std::vector<Node> SimplerExpressions(const Node& node) {
   if (node.sort == "Function") {
     Node plain = Simplest(node.sort);
-    if (node.form == plain.form || node.children.front().sort != "Body") return {};
-    plain.children.front() = node.children.front();
+    if (node.form == plain.form) return {};
+    plain.children.front().children = node.children.front().children;
     return {plain};
   }
   for (const std::string_view sort : {"Definition", "Step", "Simple", "Compound"}) {

@@ -1,10 +1,13 @@
 """Flattens all that a program can reach into facts, which are equal between two runs only if the runs are."""
 
 import collections
+import contextvars
 import enum
 import functools
 import itertools
 import operator
+import random
+import threading
 import types
 from collections.abc import Iterator, MappingView
 from typing import Any
@@ -16,7 +19,21 @@ Fact = tuple[str, str]  # An expression, and what it gives.
 FILENAME = "<program>"
 MODULE_NAME = "program"
 
-_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, torch.Size, torch.dtype, itertools.count}
+_ATOMS = {
+    type(None),
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    torch.device,
+    torch.Size,
+    torch.dtype,
+    itertools.count,
+}
+_CONTAINERS = {list, tuple, dict, set}
 _ATTRIBUTES: dict[type, list[str]] = {
     BaseException: ["args", "__cause__", "__context__", "__suppress_context__"],
     collections.deque: ["maxlen"],
@@ -39,13 +56,29 @@ def _attributes(kind: type) -> list[str]:
     return [name for owner in kind.__mro__ for name in _ATTRIBUTES.get(owner, ())] + slots
 
 
+def _key(key: Any) -> str:
+    return repr(key) if type(key) in _ATOMS else f"a {type(key).__name__}"
+
+
 def _items(value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        yield from ((f"[{key!r}]", item) for key, item in value.items())
-    elif isinstance(value, list | tuple | collections.deque | MappingView):
+    if isinstance(value, (dict, types.MappingProxyType)):
+        yield from ((f"[{_key(key)}]", item) for key, item in value.items())
+    elif isinstance(value, (list, tuple, collections.deque, MappingView)):
         yield from ((f"[{position}]", item) for position, item in enumerate(value))  # type: ignore[arg-type]
     elif isinstance(value, set | frozenset):  # Replay keeps a set's members, but not the history that orders them.
         yield ".sorted()", repr(sorted(value, key=repr))
+    elif isinstance(value, bytearray):
+        yield ".hex()", value.hex()
+    elif isinstance(value, enumerate | zip):
+        yield ".__reduce__()", value.__reduce__()[1:]
+    elif isinstance(value, contextvars.ContextVar):
+        yield ".get()", value.get()
+    elif isinstance(value, threading.local):
+        yield ".size", value.size
+    elif isinstance(value, torch.Generator):
+        yield ".get_state()", hash(value.get_state().numpy().tobytes())
+    elif isinstance(value, random.Random):
+        yield ".getstate()", hash(value.getstate()[1])
     elif type(value).__name__.endswith("iterator"):
         yield ".__length_hint__()", operator.length_hint(value)
 
@@ -104,9 +137,12 @@ class Observer:
             self._visit(part, path + suffix)
 
     def _parts(self, value: Any, path: str) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, torch.Tensor):
+        if type(value) in _CONTAINERS:
+            yield from _items(value)
+        elif isinstance(value, torch.Tensor):
             yield from self._tensor_parts(value, path)
-        if isinstance(value, type):
+            yield from _fields(value)
+        elif isinstance(value, type):
             yield ".__qualname__", value.__qualname__
             if value.__module__ == MODULE_NAME:
                 yield from ((f".{name}", item) for name, item in vars(value).items() if type(item) is int)

@@ -18,7 +18,8 @@ bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 std::map<std::string_view, std::vector<const Group*>> IndexGroups() {
   std::map<std::string_view, std::vector<const Group*>> index;
-  for (const std::span<const Group> table : {TensorGroups(), ValueGroups(), StatementGroups()}) {
+  for (const std::span<const Group> table :
+       {TensorGroups(), ValueGroups(), StatementGroups(), ModelGroups(), ProtocolGroups()}) {
     for (const Group& group : table) index[group.sort].push_back(&group);
   }
   return index;

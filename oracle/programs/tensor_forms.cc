@@ -1,4 +1,5 @@
 // Expressions that give tensors. Data are small whole numbers, so most results are exact.
+// A changing `alpha` or exponent becomes a tensor, which may round differently, so what it applies to is made whole.
 
 #include <span>
 #include <string_view>
@@ -22,8 +23,8 @@ std::span<const Group> TensorGroups() {
        8,
        {"($T + $I)", "($T * ($I % 3))", "($I - $T)", "($T * $F).floor()", "($T + $F)", "($T + $B)", "$T.clamp(max=$I)",
         "torch.full_like($T, $I)", "torch.where($Mask, $T, $F)", "($T // 2)", "($T % ($I % 3 + 2))",
-        "$T.add($T, alpha=$I)", "$T.roll($I, -1)", "F.leaky_relu($T, $F)", "($T / 2).round()", "$T.new_full((3,), $F)",
-        "($T ** ($I % 3))"}},
+        "$T.add($T.round(), alpha=$I)", "$T.roll($I, -1)", "F.leaky_relu($T, $F)", "($T / 2).round()",
+        "$T.new_full((3,), $F)", "($T.round() ** ($I % 3))"}},
       {"T",
        3,
        {"$T[...]", "$T.flip(-1)", "$T.detach()", "$T.contiguous()", "$T.float()", "$T.unsqueeze(0)[0]",

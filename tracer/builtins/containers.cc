@@ -2,6 +2,7 @@
 // others really run: see model/builtin_methods.h.
 #include "tracer/model/containers.h"
 
+#include "absl/functional/function_ref.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/builtin_methods.h"
@@ -77,15 +78,60 @@ Ref NewDict(Tracer& t, PyObject* callee, Args& args) {
   return CallNatively(t, callee, args);
 }
 
-// `update`, as stores of single keys. That of OrderedDict goes through a subclass's `__setitem__`.
-Ref DictUpdate(Tracer& t, PyObject* callee, Args& args) {
-  if (args.size() == 0 || !IsA(t, args[0], PyDescr_TYPE(callee))) return BadCall(t);
-  const Ref self = CD_TRY(Force(t, args.PopFront()));
-  const Ref contents = CD_TRY(ContentsOf(CD_TRY(NewDict(t, bridge::AsObject(&PyDict_Type), args)).get()));
-  for (size_t i = 0; i < ItemsOf(contents).size(); i += 2) {
-    const auto store = PyDescr_TYPE(callee) == &PyODict_Type ? SetItem : DictStore;
-    CD_TRY(store(t, self, ItemsOf(contents)[i], ItemsOf(contents)[i + 1]));
+// Uses each item before it asks for the next, since an iterator may fail, or look at what has been done so far.
+Done ForEach(Tracer& t, Value iterable, absl::FunctionRef<Done(Value)> use) {
+  const Ref source = CD_TRY(UnwrapExact(t, iterable));
+  if (PyList_Check(source.get()) || PyTuple_Check(source.get())) {
+    for (const Ref& item : CD_TRY(Collect(t, source))) CD_TRY(use(item));
+    return kDone;
   }
+  const Ref iterator = CD_TRY(Iterate(t, source));
+  while (const Ref item = CD_TRY(Next(t, iterator))) CD_TRY(use(item));
+  return kDone;
+}
+
+// Stores the items of a mapping, or an iterable's pairs. An OrderedDict does so through a subclass's `__setitem__`.
+Done Merge(Tracer& t, Value self, Value other, bool ordered) {
+  const auto store = ordered ? SetItem : DictStore;
+  Ref source = CD_TRY(ordered ? UnwrapExact(t, other) : MergeSource(t, other));
+  if (PyDict_Check(source.get())) {
+    const Ref contents = CD_TRY(ContentsOf(source.get()));
+    for (size_t i = 0; i < ItemsOf(contents).size(); i += 2) {
+      CD_TRY(store(t, self, ItemsOf(contents)[i], ItemsOf(contents)[i + 1]));
+    }
+    return kDone;
+  }
+  if (const Ref method = CD_TRY(FindAttr(t, source, CD_NAME("keys")))) {
+    Ref keys = CD_TRY(Call(t, method, {}));
+    if (!ordered) keys = CD_TRY(bridge::NewTuple(CD_TRY(Collect(t, keys))));
+    return ForEach(t, keys, [&](Value key) -> Done { return store(t, self, key, CD_TRY(GetItem(t, source, key))); });
+  }
+  if (const Ref method = ordered ? CD_TRY(FindAttr(t, source, CD_NAME("items"))) : Ref()) {
+    source = CD_TRY(Call(t, method, {}));
+  }
+  Py_ssize_t position = 0;
+  return ForEach(t, source, [&](Value item) -> Done {
+    if (!ordered && !CD_TRY(IsIterable(t, item))) {
+      return Raise(PyExc_TypeError, "cannot convert dictionary update sequence element #%zd to a sequence", position);
+    }
+    const std::vector<Ref> pair = CD_TRY(Collect(t, item));
+    if (pair.size() != 2 && ordered) return t.Break(Reason::kRaises, "ValueError");
+    if (pair.size() != 2) {
+      return Raise(PyExc_ValueError, "dictionary update sequence element #%zd has length %zd; 2 is required", position,
+                   std::ssize(pair));
+    }
+    ++position;
+    return store(t, self, pair[0], pair[1]);
+  });
+}
+
+// `update`, as stores of single keys.
+Ref DictUpdate(Tracer& t, PyObject* callee, Args& args) {
+  if (args.size() == 0 || args.size() > 2 || !IsA(t, args[0], PyDescr_TYPE(callee))) return BadCall(t);
+  const bool ordered = PyDescr_TYPE(callee) == &PyODict_Type;
+  const Ref self = CD_TRY(Force(t, args[0]));
+  if (args.size() == 2) CD_TRY(Merge(t, self, args[1], ordered));
+  if (!args.keywords.empty()) CD_TRY(Merge(t, self, CD_TRY(KeywordDict(args)), ordered));
   return None();
 }
 
@@ -125,7 +171,9 @@ Ref Append(Tracer& t, Value self, const Args& args) {
 }
 
 Ref Extend(Tracer& t, Value self, const Args& args) {
-  for (const Ref& item : CD_TRY(Collect(t, args[1]))) CD_TRY(ListAppend(t, self, item));
+  const bool doubles = IsA(t, args[1], &PyList_Type) && CD_TRY(Is(t, self, args[1]));
+  const Ref source = doubles ? CD_TRY(Unwrap(t, self)) : Own(args[1]);
+  CD_TRY(ForEach(t, source, [&](Value item) { return ListAppend(t, self, item); }));
   return None();
 }
 
@@ -148,7 +196,7 @@ Ref AddToSet(Tracer& t, Value self, const Args& args) {
 Ref FromKeys(Tracer& t, PyObject* /*callee*/, Args& args) {
   if (!args.Are(2, 3)) return BadCall(t);
   Ref dict = CD_TRY(Call(t, args[0], {}));
-  for (const Ref& key : CD_TRY(Collect(t, args[1]))) CD_TRY(SetItem(t, dict, key, Default(args)));
+  CD_TRY(ForEach(t, args[1], [&](Value key) { return SetItem(t, dict, key, Default(args)); }));
   return dict;
 }
 

@@ -92,7 +92,9 @@ Ref CallOfSecondBase(Tracer& t, PyObject* descriptor, std::string_view name, Obj
 Ref CallOnMatch(Tracer& t, PyObject* descriptor, Args args) {
   CD_TRY(ConvertArguments(t, args, Concrete, 1));
   Ref result = Computed(t, descriptor, args, "{}." + bridge::Str(PyDescr_NAME(descriptor)) + "()");
-  return result ? result : t.Break(Reason::kRaises, "IndexError");
+  if (!result) return t.Break(Reason::kRaises, "IndexError");
+  // Equal calls share one source, but each `groupdict()` is a dict of its own.
+  return IsA(t, result, &PyDict_Type) ? Ref::Steal(PyDict_Copy(CD_TRY(Unwrap(t, result)).get())) : result;
 }
 
 // The `repr` of a subclass's payload, under the subclass's name where the builtin shows its own.

@@ -153,7 +153,10 @@ Maybe<Ref> RowAtVaryingIndex(Tracer& t, PyObject* get_item, const Args& args) {
   Object* tensor = CD_TRY(AsTensor(t, args[0]));
   // The guards run under the caller's grad mode, which may not be that of this line.
   if (tensor == nullptr || !tensor->existed() || CD_TRY(RequiresGrad(t, *tensor))) return Ref();
-  return Computed(t, get_item, {tensor->self(), args[1]}, "{}[{}]");
+  const Ref row = Computed(t, get_item, {tensor->self(), args[1]}, "{}[{}]");
+  if (!row) return Ref();
+  // Equal expressions share one input, but each gives an object of its own.
+  return CD_TRY(CallTorch(t, get_item, {row, Own(Py_Ellipsis)}));
 }
 
 Ref TakeVaryingFill(Tracer& t, std::string_view name, Args& args) {

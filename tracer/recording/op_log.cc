@@ -200,6 +200,10 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   if (status.ok()) status = CheckNothingToSave(pending->call);
   if (status.ok()) status = CheckViews(recording_.program, pending->call, pending->results);
   if (!status.ok()) return status;
+  // Its result may be written, unlike any other view of an inference tensor.
+  if (op.name == "detach" && !inference_ && IsInference(PyTuple_GET_ITEM(args, 0))) {
+    return absl::UnimplementedError("it detaches an inference tensor outside inference mode");
+  }
   // Composite ops ask this of their arguments, and only sizes decide it.
   if (op.name == "is_same_size") return pending->structure;
   return Append(*std::move(pending));

@@ -6,6 +6,7 @@ import functools
 import heapq
 import itertools
 import random
+import re
 import types
 
 import pytest
@@ -516,3 +517,44 @@ def test_set_of_given_objects(compile):
         return x + sum(node.value for node in members), len(members | {nodes[0]})
 
     return f(torch.ones(2), set(nodes)), f(torch.ones(2), set(nodes[1:]))
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+def test_bulk_writes_take_one_item_at_a_time(kind):
+    def failing(items):
+        yield from items
+        raise KeyError("exhausted")
+
+    def run(compile):
+        @compile
+        def f(x, table, row):
+            table.update((("a", table["a"] + 1) for _ in range(2)), b=0)
+            table.update(types.MappingProxyType({"c": 1}))
+            row.extend(len(row) for _ in range(2))
+            row += row
+            for write in (table.update, row.extend):
+                try:
+                    write(failing([("d", 4)]))
+                except KeyError:
+                    x = x + 1
+            return x
+
+        table, row = kind(a=1), [7]
+        return [f(torch.ones(2), table, row) for _ in range(2)], table, row
+
+    check(run)
+
+
+@program()
+def test_update_with_bad_pairs(compile):
+    @compile
+    def f(x, table):
+        return x + 1, [repr(outcome(table.update, [("a", 1), bad])) for bad in (3, (1, 2, 3))], table
+
+    return f(torch.ones(2), {})
+
+
+@program()
+def test_each_groupdict_is_a_new_dict(compile):
+    f = compile(lambda x, match: (x + 1, match.groupdict().pop("a"), match.groupdict(), match.groupdict()))
+    return f(torch.ones(2), re.match("(?P<a>.)", "b"))

@@ -186,3 +186,14 @@ def test_checks_that_fail(compile):
         lambda x: torch.broadcast_shapes(x.shape, (2,)),
     ]
     return [outcome(compile(f), torch.ones(3)) for f in failing]
+
+
+@program(fullgraph=False)
+def test_write_to_the_data_of_an_inference_tensor(compile):
+    @compile
+    def f(x):
+        return x * 2, outcome(x.data.sub_, 1), outcome(x.detach().sub_, 1)
+
+    with torch.inference_mode():
+        x = torch.ones(3)
+    return f(x), x

@@ -70,3 +70,12 @@ def test_objects_that_stand_for_numbers():
         return [f(torch.randn(4), numpy.int64(n), numpy.float32(n)) for n in (2, 2, 3)]
 
     check(run)
+
+
+def test_each_use_of_a_changing_index_gives_a_new_view():
+    def run(compile):
+        table = torch.randn(12, 2)
+        f = compile(lambda n: (table[n], table[n], table[n].unsqueeze_(0), table[n] + 1))
+        return [f(n) for n in range(12)]
+
+    check(run, max_graphs=2)
