@@ -94,7 +94,7 @@ class History:
         return self._observer.facts if self._observer else []
 
     def run(self, code: types.CodeType) -> None:
-        own = {"compile": self._compile, "call": self._call, "backward": self._backward}
+        own: dict[str, Function] = {"compile": self._compile, "call": self._call, "backward": self._backward}
         self._globals = {**_PREDEFINED, **own, "__builtins__": dict(vars(builtins))}
         self._predefined = {*self._globals, "compiled", "inlined", "hook", "__warningregistry__"}
         with contextlib.redirect_stdout(self._printed), warnings.catch_warnings(record=True) as caught, _isolated():

@@ -26,7 +26,7 @@ class EagerCount(TorchDispatchMode):
     """
 
     def __init__(self, watch_rounding: bool) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.per_call: list[int] = []
         self.exact = watch_rounding
 

@@ -84,12 +84,13 @@ def _items(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _fields(value: Any) -> Iterator[tuple[str, Any]]:
-    for name in _attributes(type(value)):
+    kind: type = type(value)
+    for name in _attributes(kind):
         try:
             yield f".{name}", getattr(value, name)
         except (AttributeError, ValueError):
             yield f".{name}", "unset"
-    if type(value).__dictoffset__:
+    if kind.__dictoffset__:
         is_module = isinstance(value, torch.nn.Module)
         for name, field in object.__getattribute__(value, "__dict__").items():
             if not (is_module and "hook" in name):  # The ids of hooks differ from run to run.

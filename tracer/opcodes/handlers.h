@@ -31,6 +31,9 @@ inline Done Push(Frame& frame, Ref result) {
   return kDone;
 }
 
+// A compiled call keeps the frame's values alive to its end, so CPython drops one whose death could be seen.
+Done RequireQuietDeath(Tracer& t, const Ref& value);
+
 // One for each file of this directory.
 void AddVariableHandlers(HandlerTable& table);
 void AddOperatorHandlers(HandlerTable& table);

@@ -58,6 +58,7 @@ Done EnterHandler(Tracer& t, Frame& frame) {
   const Instruction& in = frame.code->code.instructions[frame.index];
   if (!in.handler) return Failure{};
   Ref exception = CD_TRY(TakeRaised(t));
+  for (size_t i = in.handler->depth; i < frame.stack.size(); ++i) CD_TRY(RequireQuietDeath(t, frame.stack[i]));
   frame.stack.resize(in.handler->depth);
   if (in.handler->push_lasti) frame.Push(CD_TRY(bridge::NewInt(in.offset / 2)));
   frame.Push(std::move(exception));

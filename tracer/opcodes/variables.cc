@@ -56,7 +56,8 @@ Ref Names(Tracer& t, const Frame& frame) {
 
 Done Nothing(Tracer& /*t*/, Frame& /*frame*/, const Instruction& /*in*/) { return kDone; }
 
-Done PopTop(Tracer& /*t*/, Frame& frame, const Instruction& /*in*/) {
+Done PopTop(Tracer& t, Frame& frame, const Instruction& /*in*/) {
+  CD_TRY(RequireQuietDeath(t, frame.stack.back()));
   frame.Pop();
   return kDone;
 }
@@ -87,19 +88,6 @@ Done LoadFast(Tracer& /*t*/, Frame& frame, const Instruction& in) {
 Done LoadFastAndClear(Tracer& /*t*/, Frame& frame, const Instruction& in) {
   frame.Push(std::exchange(frame.slots[in.arg], {}));
   return kDone;
-}
-
-// A compiled call keeps the frame's values alive to its end, so CPython drops one whose death could be seen.
-Done RequireQuietDeath(Tracer& t, const Ref& value) {
-  const Object* object = value && t.frames.size() == 1 ? AsObject(value) : nullptr;
-  if (object == nullptr || !object->existed() || t.guards.source(object->source).kind != guards::Source::Kind::kLocal)
-    return kDone;
-  PyObject* real = object->real.get();
-  const bool watched = PyType_SUPPORTS_WEAKREFS(Py_TYPE(real)) != 0 && *PyObject_GET_WEAKREFS_LISTPTR(real) != nullptr;
-  const bool seen = (Py_TYPE(real)->tp_finalize != nullptr && !bridge::IsTensor(real)) || watched;
-  const bool only_here = Py_REFCNT(real) <= 3;  // The frame's state, and the lazy and the forced value.
-  if (!seen || !only_here || PyType_Check(real) || AvoidsBreaks(t)) return kDone;
-  return t.Break(Reason::kFinalizer, Describe(t, value));
 }
 
 Done StoreFast(Tracer& t, Frame& frame, const Instruction& in) {
@@ -190,6 +178,18 @@ Done LoadBuildClass(Tracer& t, Frame& frame, const Instruction& /*in*/) {
 }
 
 }  // namespace
+
+Done RequireQuietDeath(Tracer& t, const Ref& value) {
+  const Object* object = value && t.frames.size() == 1 ? AsObject(value) : nullptr;
+  if (object == nullptr || !object->existed() || t.guards.source(object->source).kind != guards::Source::Kind::kLocal)
+    return kDone;
+  PyObject* real = object->real.get();
+  const bool watched = PyType_SUPPORTS_WEAKREFS(Py_TYPE(real)) != 0 && *PyObject_GET_WEAKREFS_LISTPTR(real) != nullptr;
+  const bool seen = (Py_TYPE(real)->tp_finalize != nullptr && !bridge::IsTensor(real)) || watched;
+  const bool only_here = Py_REFCNT(real) <= 3;  // The frame's state, and the lazy and the forced value.
+  if (!seen || !only_here || PyType_Check(real) || AvoidsBreaks(t)) return kDone;
+  return t.Break(Reason::kFinalizer, Describe(t, value));
+}
 
 void AddVariableHandlers(HandlerTable& table) {
   table[Op::kNop] = table[Op::kResume] = Nothing;

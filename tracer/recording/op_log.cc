@@ -200,8 +200,13 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   if (status.ok()) status = CheckNothingToSave(pending->call);
   if (status.ok()) status = CheckViews(recording_.program, pending->call, pending->results);
   if (!status.ok()) return status;
+  PyObject* self = PyTuple_GET_SIZE(args) > 0 ? PyTuple_GET_ITEM(args, 0) : nullptr;
+  const bool left_inference = !inference_ && Owns(self) && IsInference(self);
+  if (op.changes_metadata && left_inference) {
+    return absl::InvalidArgumentError("an inference tensor cannot be reshaped in place outside inference mode");
+  }
   // Its result may be written, unlike any other view of an inference tensor.
-  if (op.name == "detach" && !inference_ && IsInference(PyTuple_GET_ITEM(args, 0))) {
+  if (op.name == "detach" && left_inference) {
     return absl::UnimplementedError("it detaches an inference tensor outside inference mode");
   }
   // Composite ops ask this of their arguments, and only sizes decide it.

@@ -558,3 +558,29 @@ def test_update_with_bad_pairs(compile):
 def test_each_groupdict_is_a_new_dict(compile):
     f = compile(lambda x, match: (x + 1, match.groupdict().pop("a"), match.groupdict(), match.groupdict()))
     return f(torch.ones(2), re.match("(?P<a>.)", "b"))
+
+
+@program(fullgraph=False)
+def test_a_loop_that_is_left_after_a_break_closes_its_generator(compile):
+    log = []
+
+    def source():
+        try:
+            yield 1
+        finally:
+            log.append("closed")
+
+    @compile
+    def f(x, fails):
+        try:
+            for _ in source():
+                cdynamo.graph_break()
+                if fails:
+                    raise KeyError
+                break
+        except KeyError:
+            log.append("caught")
+        log.append("after")
+        return x + 1
+
+    return [f(torch.ones(2), fails) for fails in (False, True, False, True)], log

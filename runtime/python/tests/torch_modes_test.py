@@ -189,10 +189,10 @@ def test_checks_that_fail(compile):
 
 
 @program(fullgraph=False)
-def test_write_to_the_data_of_an_inference_tensor(compile):
+def test_write_to_views_of_an_inference_tensor(compile):
     @compile
     def f(x):
-        return x * 2, outcome(x.data.sub_, 1), outcome(x.detach().sub_, 1)
+        return x * 2, outcome(x.data.sub_, 1), outcome(x.detach().sub_, 1), outcome(x[None].squeeze_, 0)
 
     with torch.inference_mode():
         x = torch.ones(3)
