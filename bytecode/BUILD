@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 load("//tools/bazel:python.bzl", "pytest_test")
 
@@ -114,6 +114,7 @@ cc_library(
 cc_test(
     name = "malformed_code_test",
     srcs = ["malformed_code_test.cc"],
+    env = {"RC_PARAMS": "seed=1"},
     deps = [
         ":bytecode",
         "@googletest//:gtest_main",
@@ -130,6 +131,19 @@ pytest_test(
         "//bytecode/testing:code_objects.py",
     ],
     deps = ["//bytecode/testing:bytecode_module"],
+)
+
+cc_test(
+    name = "laws_test",
+    size = "small",
+    srcs = ["laws_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=1000"},
+    deps = [
+        ":code",
+        ":encoding",
+        "@googletest//:gtest_main",
+        "@rapidcheck",
+    ],
 )
 
 readme_test(deps = [":bytecode"])

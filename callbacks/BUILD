@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 
 library_version("0.1.0")
@@ -25,6 +25,18 @@ cc_test(
     deps = [
         ":callbacks",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "laws_test",
+    size = "small",
+    srcs = ["laws_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=1000"},
+    deps = [
+        ":callbacks",
+        "@googletest//:gtest_main",
+        "@rapidcheck",
     ],
 )
 

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 
 library_version("0.1.0")
@@ -51,5 +51,24 @@ cc_test(
         ":compile",
         "//codegen/testing:layers",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "laws_test",
+    size = "small",
+    srcs = ["laws_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=300"},
+    deps = [
+        "//codegen/fusion",
+        "//codegen/passes",
+        "//codegen/plan:arena",
+        "//codegen/plan:placement",
+        "//graph",
+        "//graph/testing:rewrites",
+        "//oracle:generator",
+        "@abseil",
+        "@googletest//:gtest_main",
+        "@rapidcheck",
     ],
 )

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +25,7 @@
 #include "graph/scalar.h"
 #include "graph/size.h"
 #include "graph/text.h"
+#include "graph/type_rules.h"
 #include "graph/verifier.h"
 
 namespace dynamo::graph {
@@ -32,6 +34,19 @@ namespace {
 // Limits on an expression, so that no text can exhaust the stack or multiply out without end.
 constexpr int kMaxNesting = 200;
 constexpr std::int64_t kMaxComplexity = 1000;
+// Printing an atom opens up to three levels of nesting.
+constexpr int kMaxAtomDepth = (kMaxNesting / 3) - 1;
+
+// Whether the printed form can be read. A saturated term cannot: it has lost its value, and may simplify differently.
+bool ReadsBack(Size size, int depth = 0) {
+  const auto is_exact = [](std::int64_t number) {
+    return number >= Size::kMinConstant && number < std::numeric_limits<std::int64_t>::max();
+  };
+  return std::ranges::all_of(size.terms(), [&](const Term& term) {
+    return is_exact(size.offset()) && is_exact(term.coefficient) && depth < kMaxAtomDepth &&
+           ReadsBack(term.atom->lhs, depth + 1) && ReadsBack(term.atom->rhs, depth + 1);
+  });
+}
 
 template <std::size_t... kPositions>
 std::optional<Op> OpFromName(std::string_view name, std::index_sequence<kPositions...> /*positions*/) {
@@ -123,7 +138,7 @@ class Parser {
     while (true) {
       if (Accept("*")) {
         const Size factor = Factor();
-        if (term.complexity() * factor.complexity() > kMaxComplexity) Fail("the expression is too large");
+        if (std::ssize(term.terms()) * std::ssize(factor.terms()) > kMaxComplexity) Fail("the expression is too large");
         term = error_.empty() ? Limited(term * factor) : 0;
       } else if (Accept("//")) {
         term = Limited(FloorDiv(term, Factor()));
@@ -142,7 +157,7 @@ class Parser {
     return factor;
   }
   Size Primary() {
-    if (Accept("-")) return -Factor();
+    if (Accept("-")) return Limited(-Factor());
     if (!rest_.empty() && absl::ascii_isdigit(rest_[0])) return Number<std::int64_t>();
     if (Accept("(")) {
       const Size inner = Sum();
@@ -168,7 +183,7 @@ class Parser {
     return 0;
   }
   Size Limited(Size size) {
-    if (size.complexity() <= kMaxComplexity) return size;
+    if (size.complexity() <= kMaxComplexity && ReadsBack(size)) return size;
     Fail("the expression is too large");
     return 0;
   }
@@ -259,6 +274,7 @@ class Parser {
       if (!dtype) return Fail(absl::StrCat("`", dtype_name, "` is not a dtype"));
       types.emplace_back().dtype = *dtype;
       Read(types.back().sizes);
+      if (!HasSmallProduct(types.back().sizes)) Fail("the product of the sizes is too large an expression");
     } while (Accept(","));
     Expect("=");
   }

@@ -68,6 +68,19 @@ TEST(Text, ErrorsNameTheLineAndTheCause) {
   EXPECT_THAT(ErrorOf("%y: f32[" + std::string(100'000, '(')), HasSubstr("nested too deeply"));
 }
 
+TEST(Text, RefusesExpressionsThatWouldNotReadBackOrNotMultiplyOut) {
+  const auto error = [](const std::string& start, std::string_view piece, int count) {
+    std::string sizes = start;
+    for (int i = 0; i < count; ++i) sizes += piece;
+    const std::string symbols = "symbol s0 min=0 max=9\nsymbol s1 min=0 max=9\nsymbol s2 min=-9 max=9\n";
+    return std::string(Parse(symbols + "%0: i64[" + sizes + "] = iota() expression=0").status().message());
+  };
+  EXPECT_THAT(error("s2", " * 4611686018427387904 * -4", 1), HasSubstr("too large"));
+  EXPECT_THAT(error("s0", " % s2", 300), HasSubstr("too large"));
+  EXPECT_THAT(error("1", ", s0 + s1 + s2 + 1", 300), HasSubstr("too large"));
+  EXPECT_EQ(error("1", ", s0 + s1 + 1", 6), "");
+}
+
 TEST(Text, DamagedTextIsRefusedOrGivesAValidGraph) {
   for (std::size_t i = 0; i < kEveryPrimitive.size(); ++i) {
     for (const char* replacement : {"", "0", "9", "-", "]", ",", "\n", "4611686018427387904"}) {

@@ -26,6 +26,12 @@ using TypeOr = absl::StatusOr<TensorType>;
 // Far beyond any memory, and far enough below 2^63 that byte offsets cannot overflow.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
+// Multiplying sums out takes time that is exponential in their number.
+bool CanMultiply(Size a, Size b) {
+  constexpr std::int64_t kMaxComplexity = 4000;
+  return a.is_constant() || b.is_constant() || a.complexity() <= kMaxComplexity / b.complexity();
+}
+
 absl::Status Invalid(std::string_view rule) { return absl::InvalidArgumentError(rule); }
 
 bool AreAscendingDims(DimSpan dims, int rank) {
@@ -204,6 +210,7 @@ class Rules {
     if (weight[1] * convolution.groups != input[1] || Mod(weight[0], convolution.groups) != 0) return WrongSizes();
     TensorType result{operand(0).dtype, {input[0], weight[0]}};
     for (std::size_t d = 0; d < spatial; ++d) {
+      if (!CanMultiply(convolution.dilation[d], weight[d + 2])) return Invalid("has too large an expression");
       const Size window = (convolution.dilation[d] * (weight[d + 2] - 1)) + 1;
       const Size slack = input[d + 2] + (2 * convolution.padding[d]) - window;
       if (weight[d + 2] == 0 || slack.range().max < 0) return Invalid("needs a window that fits its padded input");
@@ -296,10 +303,21 @@ absl::StatusOr<TensorType> InferType(const Graph& graph, const Op& op, ValueSpan
 
 bool IsDefined(const Graph& graph, ValueId value) { return value.valid() && value.index < graph.num_values(); }
 
-bool AreValidSizes(SizeSpan sizes) { return AreAtLeast(sizes, 0) && Product(sizes).range().min <= kMaxElements; }
+bool HasSmallProduct(SizeSpan sizes) {
+  Size product = 1;
+  for (Size size : sizes) {
+    if (!CanMultiply(product, size)) return false;
+    product *= size;
+  }
+  return true;
+}
+
+bool AreValidSizes(SizeSpan sizes) {
+  return AreAtLeast(sizes, 0) && HasSmallProduct(sizes) && Product(sizes).range().min <= kMaxElements;
+}
 
 bool AreValidStrides(SizeSpan sizes, SizeSpan strides) {
-  return strides.size() == sizes.size() && AreAtLeast(strides, 0) &&
+  return std::ranges::equal(sizes, strides, CanMultiply) && AreAtLeast(strides, 0) &&
          StorageExtent(sizes, strides).range().min <= kMaxElements;
 }
 

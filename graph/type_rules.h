@@ -18,4 +18,7 @@ bool AreValidSizes(SizeSpan sizes);
 // Likewise for the strides of a tensor with valid `sizes`.
 bool AreValidStrides(SizeSpan sizes, SizeSpan strides);
 
+// Whether Product(sizes) can be multiplied out quickly. Constants always can.
+bool HasSmallProduct(SizeSpan sizes);
+
 }  // namespace dynamo::graph

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 load("//tools/bazel:python.bzl", "python_cc_test")
 
@@ -38,6 +38,18 @@ python_cc_test(
     deps = [
         ":guards",
         "//bridge/torch:testing",
+    ],
+)
+
+python_cc_test(
+    name = "laws_test",
+    srcs = ["laws_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=500"},
+    deps = [
+        ":guards",
+        "//bridge/torch:testing",
+        "@abseil",
+        "@rapidcheck",
     ],
 )
 

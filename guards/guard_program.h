@@ -44,6 +44,9 @@ class GuardProgram {
   // The same lines, each followed by "  # file:line" where its origin is known.
   std::vector<std::string> DescribeWithOrigins() const;
 
+  // Whether it fails for good, because an object that it expects has died.
+  bool expired() const { return weak_->expired(); }
+
   size_t check_count() const { return conditions_.size() + checks_.size() - gathered_.size(); }
   size_t gathered_count() const { return gathered_.size(); }
 

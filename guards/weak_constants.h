@@ -15,6 +15,9 @@ namespace dynamo::guards {
 // methods, which owns their guards, and the garbage collector cannot see that cycle. No value could pass such a check
 // once its object is gone, so nothing is lost.
 //
+// What leads to such a class, as its descriptors and an enum's members do, is handed to that class to keep, where the
+// collector sees it.
+//
 // The references stay in place but count no more. When an object dies, a stand-in class takes its place in each, and
 // expired() becomes true. Destroy this before the sources and checks, and do not move them. Needs the GIL.
 class WeakConstants {
@@ -36,11 +39,13 @@ class WeakConstants {
     void Replace(PyObject* object) const;
   };
   struct Watched {
-    bridge::Ref watcher;  // A weak reference.
-    std::vector<Mention> mentions;
+    bridge::Ref watcher;            // A weak reference.
+    std::vector<Mention> mentions;  // Of the object, and of what it keeps.
   };
 
   static PyObject* OnDeath(PyObject* capsule, PyObject* watcher);
+  // Has the class `keeper` keep `object` alive for as long as both it and this object live.
+  bool Entrust(PyObject* keeper, PyObject* object);
   // Gives each of its mentions the stand-in.
   static void Forget(Watched& watched);
 

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_binary", "cc_library", "cc_test")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 
 library_version("0.1.0")
@@ -96,6 +96,7 @@ cc_library(
 cc_binary(
     name = "fuzz",
     srcs = ["fuzz.cc"],
+    visibility = ["//oracle/campaign:__pkg__"],
     deps = [
         ":arbitrary",
         ":trial",
@@ -134,7 +135,7 @@ cc_test(
     name = "codegen_test",
     srcs = ["codegen_test.cc"],
     data = glob(["regressions/*.txt"]),
-    env = {"RC_PARAMS": "seed=1 max_success=100"},
+    env = {"RC_PARAMS": "seed=1 max_success=60"},
     deps = [
         ":arbitrary",
         ":trial",

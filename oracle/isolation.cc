@@ -32,6 +32,7 @@ pid_t ForkWithThreadsAllowed() {
 [[noreturn]] void RunChild(absl::FunctionRef<absl::Status()> body, unsigned seconds, int pipe) {
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
+  std::signal(SIGSEGV, SIG_DFL);  // A sanitizer's handler would turn the crash into an exit.
   alarm(seconds);
   const absl::Status status = body();
   const std::string reply = static_cast<char>(status.code()) + std::string(status.message());

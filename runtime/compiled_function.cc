@@ -68,6 +68,8 @@ PyObject* CallTarget(PyObject* self, PyObject* const* arguments, size_t count, P
   return RaiseNothingCompiled(self, tally.last_skip_reason);
 }
 
+// As for a tuple, no `tp_clear` is needed. These references never change, so each cycle also passes through something
+// mutable, where the collector breaks it.
 int Traverse(PyObject* self, visitproc visit, void* arg) {
   const CompiledFunction& function = AsCompiled(self);
   Py_VISIT(Py_TYPE(self));
@@ -75,7 +77,8 @@ int Traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(function.dict);
   if (function.evaluator == nullptr) return 0;
   const CompileOptions& options = function.evaluator->policy().options;
-  for (const Ref* held : {&options.backend, &options.guard_failed, &options.guard_export, &options.guard_filter}) {
+  for (const Ref* held : {&options.backend, &options.backend_keywords, &options.verifier, &options.guard_failed,
+                          &options.guard_export, &options.guard_filter}) {
     Py_VISIT(held->get());
   }
   return 0;

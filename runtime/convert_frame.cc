@@ -46,6 +46,12 @@ void MarkInterrupted(const Capture& capture) {
   }
 }
 
+void RemoveExpiredEntries(Site& site) {
+  for (const std::shared_ptr<CacheEntry>& entry : std::vector(site.entries)) {
+    if (entry->guards.expired()) RemoveEntry(site, *entry);
+  }
+}
+
 void RememberFunction(CacheEntry& entry, PyObject* function) {
   entry.function = Ref::Steal(PyWeakref_NewRef(function, nullptr));
   PyObject* globals = PyFunction_GET_GLOBALS(function);
@@ -102,6 +108,7 @@ class Conversion {
     RecordIfRejected(frame_, options_, capture_);
     ++frame_.site.compilations;
     const bool transient = capture_.report && capture_.report->reason == tracer::Reason::kColdCache;
+    RemoveExpiredEntries(frame_.site);
     if (!transient) AddEntry(frame_.site, entry_);
     return entry_;
   }

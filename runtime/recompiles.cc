@@ -34,7 +34,7 @@ std::string Describe(const std::vector<Miss>& misses) {
 int CountRivals(const FrameAtSite& frame, const CompileOptions& options) {
   const void* module = ModuleOf(frame);
   return static_cast<int>(std::ranges::count_if(std::vector(frame.site.entries), [&](const auto& entry) {
-    return entry->counts_toward_limit && entry->module == module && entry->Serves(options);
+    return entry->counts_toward_limit && !entry->guards.expired() && entry->module == module && entry->Serves(options);
   }));
 }
 

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 load("//tools/bazel:python.bzl", "python_cc_test")
 
@@ -28,6 +28,18 @@ python_cc_test(
     deps = [
         ":side_effects",
         "//bridge/torch:testing",
+    ],
+)
+
+python_cc_test(
+    name = "laws_test",
+    srcs = ["laws_test.cc"],
+    env = {"RC_PARAMS": "seed=1 max_success=500"},
+    deps = [
+        ":side_effects",
+        "//bridge/torch:testing",
+        "@abseil",
+        "@rapidcheck",
     ],
 )
 

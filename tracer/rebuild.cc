@@ -24,6 +24,13 @@ using Register = Replay::Register;
 
 PyObject* MethodOf(PyTypeObject* type, const char* name) { return bridge::LookupInType(type, bridge::Intern(name)); }
 
+// A replay gets such a constant from the guards on each call. They, unlike it, do not keep the class alive.
+bool LeadsToPythonClass(PyObject* object) {
+  if (Py_IS_TYPE(object, &PyMemberDescr_Type) || Py_IS_TYPE(object, &PyGetSetDescr_Type))
+    return !IsImmutable(PyDescr_TYPE(object));
+  return !IsImmutable(PyType_Check(object) ? bridge::AsType(object) : Py_TYPE(object));
+}
+
 PyObject* GetInstanceDict(PyObject* /*self*/, PyObject* owner) { return PyObject_GenericGetDict(owner, nullptr); }
 
 PyObject* InstanceDictFunction() { return CFunction<"instance_dict", GetInstanceDict, METH_O>(); }
@@ -87,7 +94,7 @@ Register Rebuilder::Load(SourceId id) {
   if (const auto found = loads_.find(id); found != loads_.end()) return found->second;
   const guards::Source& source = t_.guards.source(id);
   Register result;
-  if (source.kind == guards::Source::Kind::kConstant) {
+  if (source.kind == guards::Source::Kind::kConstant && !LeadsToPythonClass(source.object.get())) {
     result = replay_.Constant(source.object.get());
   } else if (source.kind == guards::Source::Kind::kInstanceDict) {  // It may not exist yet.
     result = replay_.Call(InstanceDictFunction(), {Load(source.parent)});
@@ -325,15 +332,16 @@ Done Rebuilder::StoreFields(Object& object, Register target) {
       replay_.Call(MethodOf(&PyBaseObject_Type, "__setattr__"), {target, name, CD_TRY(Build(value))});
       continue;
     }
-    std::vector<Register> arguments = {target};
+    PyTypeObject* kind = Py_TYPE(descriptor);
+    std::vector<Register> arguments = {Load(t_.guards.Constant(descriptor)), target};
     if (value) {
       arguments.push_back(CD_TRY(Build(value)));
     } else if (!object.existed()) {
       continue;
     } else {  // It may have been set only in the trace, and deleting an empty field raises.
-      replay_.Call(CD_TRY(bridge::GetAttr(descriptor, "__set__")).get(), {target, replay_.Constant(Py_None)});
+      replay_.Call(MethodOf(kind, "__set__"), {arguments[0], target, replay_.Constant(Py_None)});
     }
-    replay_.Call(CD_TRY(bridge::GetAttr(descriptor, value ? "__set__" : "__delete__")).get(), arguments);
+    replay_.Call(MethodOf(kind, value ? "__set__" : "__delete__"), arguments);
   }
   return kDone;
 }

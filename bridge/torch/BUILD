@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:python.bzl", "python_cc_test")
 
 cc_library(
@@ -48,18 +48,29 @@ cc_library(
 cc_library(
     name = "test_cases",
     testonly = True,
-    srcs = ["torch_test.cc"],
-    deps = [":testing"],
+    srcs = [
+        "laws_test.cc",
+        "torch_test.cc",
+    ],
+    deps = [
+        ":testing",
+        "@abseil",
+        "@rapidcheck",
+    ],
     alwayslink = True,
 )
 
 python_cc_test(
     name = "torch_test",
+    env = {"RC_PARAMS": "seed=1 max_success=1000"},
     deps = [":test_cases"],
 )
 
 python_cc_test(
     name = "portable_test",
-    env = {"CDYNAMO_PORTABLE_BRIDGE": "1"},
+    env = {
+        "CDYNAMO_PORTABLE_BRIDGE": "1",
+        "RC_PARAMS": "seed=1 max_success=1000",
+    },
     deps = [":test_cases"],
 )

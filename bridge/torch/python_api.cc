@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
 
 namespace dynamo::bridge {
@@ -45,6 +46,12 @@ const std::array<PyObject*, kScalarTypeLimit>& Dtypes() {
   return dtypes;
 }
 
+bool IsSameAttribute(PyObject* a, PyObject* b) {
+  const bool is_bound =
+      PyCFunction_Check(a) || PyMethod_Check(a) || Py_TYPE(a)->tp_name == std::string_view("method-wrapper");
+  return a == b || (is_bound && Py_TYPE(a) == Py_TYPE(b) && PyObject_RichCompareBool(a, b, Py_EQ) == 1);
+}
+
 }  // namespace
 
 PyObject* TorchAttr(std::string_view path) {
@@ -52,7 +59,12 @@ PyObject* TorchAttr(std::string_view path) {
   Ref object = Ref::Borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   for (const std::string_view name : absl::StrSplit(path, '.'))
     object = GetAttr(object.get(), std::string(name).c_str());
-  return object ? object.release() : Py_None;
+  if (!object) return Py_None;
+  // Each lookup of a method makes a new object, and only the first is kept.
+  static auto& kept = *new absl::flat_hash_map<std::string, PyObject*>;
+  PyObject*& known = kept[path];
+  if (known == nullptr || !IsSameAttribute(known, object.get())) known = object.release();
+  return known;
 }
 
 int ScalarTypeOf(PyObject* dtype) {

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "plan",
@@ -41,6 +41,7 @@ cc_library(
     name = "arena",
     srcs = ["arena.cc"],
     hdrs = ["arena.h"],
+    visibility = ["//codegen:__pkg__"],
     deps = ["@abseil"],
 )
 

@@ -1,5 +1,5 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/bazel:python.bzl", "pytest_test", "python_package")
+load("//tools/bazel:cc.bzl", "cc_library")
+load("//tools/bazel:python.bzl", "pytest_test", "python_package", "python_program")
 
 package(default_visibility = ["//oracle:__subpackages__"])
 
@@ -21,6 +21,19 @@ python_package(
         exclude = ["*_test.py"],
     ),
     import_root = True,
+)
+
+python_program(
+    name = "fuzz",
+    data = ["//oracle:fuzz"],
+    module = "oracle.campaign",
+    deps = [
+        ":campaign",
+        "//oracle/ops:subject",
+        "//oracle/programs:subject",
+        "//oracle/stored:subject",
+        "//runtime/python:cdynamo",
+    ],
 )
 
 pytest_test(

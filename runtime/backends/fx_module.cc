@@ -28,6 +28,21 @@ bool SetExample(const Ref& node, const Ref& example) {
   return meta && PyMapping_SetItemString(meta.get(), "example_value", example.get()) == 0;
 }
 
+// FX keeps the source of every module in two tables for ever. This has both forget it when its code dies, if it can.
+void FreeSourceWithCode(PyObject* module) {
+  const Ref forward = bridge::GetAttr(bridge::AsObject(Py_TYPE(module)), "forward");
+  const Ref code = forward ? bridge::GetAttr(forward.get(), "__code__") : Ref();
+  const Ref key = code ? bridge::GetAttr(code.get(), "co_filename") : Ref();
+  const Ref finalize = key ? bridge::Import("weakref", "finalize") : Ref();
+  const Ref lines = finalize ? bridge::Import("linecache", "cache") : Ref();
+  PyObject* sources = lines ? bridge::TorchAttr("fx.graph_module._loader.eval_cache") : nullptr;
+  for (PyObject* table : {lines.get(), sources}) {
+    const Ref pop = sources != nullptr ? bridge::GetAttr(table, "pop") : Ref();
+    if (!pop || !bridge::Call(finalize.get(), {code.get(), pop.get(), key.get(), Py_None})) break;
+  }
+  bridge::DropException();
+}
+
 // Methods return false or null with the Python error set.
 class FxBuilder {
  public:
@@ -48,7 +63,9 @@ class FxBuilder {
         !CallMethod(graph_.get(), "output", {NewTuple(std::span<const Ref>(results)).get()})) {
       return {};
     }
-    return bridge::Call(bridge::Import("torch.fx", "GraphModule").get(), {constants_.get(), graph_.get()});
+    Ref module = bridge::Call(bridge::Import("torch.fx", "GraphModule").get(), {constants_.get(), graph_.get()});
+    if (module) FreeSourceWithCode(module.get());
+    return module;
   }
 
  private:

@@ -39,6 +39,11 @@ class PythonCallbacks final : public callbacks::CallbackHost {
     PyEval_RestoreThread(thread);
   }
 
+  int Traverse(visitproc visit, void* arg) const {
+    for (const Ref* held : {&start_, &end_, &run_}) Py_VISIT(held->get());
+    return 0;
+  }
+
  private:
   Ref start_;
   Ref end_;
@@ -48,6 +53,7 @@ class PythonCallbacks final : public callbacks::CallbackHost {
 struct HandlerObject {
   PyObject header;
   CallbackHandler* handler;
+  const PythonCallbacks* own_host;  // Null for the compiler's handler, which outlives this object.
 };
 
 CallbackHandler& HandlerOf(PyObject* self) { return *reinterpret_cast<HandlerObject*>(self)->handler; }
@@ -67,13 +73,24 @@ PyObject* New(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
     return nullptr;
   PyObject* self = type->tp_alloc(type, 0);
   if (self == nullptr) return nullptr;
-  reinterpret_cast<HandlerObject*>(self)->handler = of_compiler != 0 ? &CompileCallbacks() : new CallbackHandler;
-  HandlerOf(self).SetHost(std::make_shared<PythonCallbacks>(start, end, run));
+  auto& object = *reinterpret_cast<HandlerObject*>(self);
+  const auto host = std::make_shared<PythonCallbacks>(start, end, run);
+  object.handler = of_compiler != 0 ? &CompileCallbacks() : new CallbackHandler;
+  object.handler->SetHost(host);
+  object.own_host = of_compiler != 0 ? nullptr : host.get();
   return self;
+}
+
+// The collector breaks a cycle by emptying the lists.
+int Traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  const PythonCallbacks* host = reinterpret_cast<HandlerObject*>(self)->own_host;
+  return host != nullptr ? host->Traverse(visit, arg) : 0;
 }
 
 void Destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
   if (&HandlerOf(self) != &CompileCallbacks()) delete &HandlerOf(self);
   type->tp_free(self);
   Py_DECREF(type);
@@ -97,14 +114,15 @@ bool AddCallbackHandler(PyObject* module) {
       {"clear", Clear, METH_NOARGS, nullptr},
       {"bracket", Bracket, METH_VARARGS, nullptr},
   }};
-  static std::array<PyType_Slot, 4> slots = {{
+  static std::array<PyType_Slot, 5> slots = {{
       {Py_tp_new, reinterpret_cast<void*>(New)},
+      {Py_tp_traverse, reinterpret_cast<void*>(Traverse)},
       {Py_tp_dealloc, reinterpret_cast<void*>(Destroy)},
       {Py_tp_methods, methods.data()},
   }};
   static PyType_Spec spec = {.name = "cdynamo._C.CallbackHandler",
                              .basicsize = sizeof(HandlerObject),
-                             .flags = Py_TPFLAGS_DEFAULT,
+                             .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
                              .slots = slots.data()};
   const Ref type = Ref::Steal(PyType_FromSpec(&spec));
   return type && PyModule_AddType(module, bridge::AsType(type.get())) == 0;

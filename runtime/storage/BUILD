@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 
 # Compiled code as plain data. The Python package `cdynamo._storage` puts that data in files.
 cc_library(

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bridge/python/frame_hook.h"
+#include "bytecode/stack_analysis.h"
 #include "runtime/backends/backends.h"
 #include "runtime/compile_lock.h"
 #include "runtime/entry_builder.h"
@@ -28,6 +29,15 @@ Datum WriteFlags(const std::vector<bool>& flags) {
   return Datum::List(flags, [](bool flag) { return Datum(flag); });
 }
 
+// Whether a frame at the point's instruction can have a stack of that shape.
+bool StackFits(const bytecode::Code& code, const ResumePoint& point) {
+  const std::optional<bytecode::Stack> stack = OrRefuse(bytecode::AnalyzeStack(code)).before[point.index];
+  const auto fits = [](bytecode::StackKind kind, bool is_null) {
+    return kind == bytecode::StackKind::kMaybeNull || is_null == (kind == bytecode::StackKind::kNull);
+  };
+  return stack && std::ranges::equal(*stack, point.null_stack, fits);
+}
+
 ResumePoint ReadPoint(const CodeState& code, const Datum& data) {
   const tracer::DecodedCode* decoded = tracer::Decoded(code.code());
   if (decoded == nullptr) Refuse("the function's bytecode is malformed");
@@ -35,6 +45,7 @@ ResumePoint ReadPoint(const CodeState& code, const Datum& data) {
                     .null_slots = data["null_slots"].Map(&Datum::Bool),
                     .null_stack = data["null_stack"].Map(&Datum::Bool)};
   if (point.null_slots.size() != decoded->slots.size()) Refuse("the function has other variables than it had");
+  if (!StackFits(decoded->code, point)) Refuse("malformed data: a stack does not fit its instruction");
   return point;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/storage/failure_record.h"
 
+#include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -10,11 +12,33 @@
 #include "runtime/errors.h"
 #include "runtime/settings.h"
 #include "runtime/storage/entry_data.h"
+#include "tracer/code.h"
 
 namespace dynamo::runtime::storage {
 
 using bridge::Ref;
 using Outcome = tracer::Capture::Outcome;
+
+namespace {
+
+// In the middle of a frame a captured variable is in its cell, which the tracer reads unchecked, as CPython does. Only
+// a comprehension with a variable of that name puts anything else in its slot.
+bool HasItsCells(const CodeState& code, const bytecode::ResumePoint& point, std::span<PyObject* const> values) {
+  const tracer::DecodedCode& decoded = *tracer::Decoded(code.code());
+  for (int slot = 0, next = 0; slot < std::ssize(decoded.slots) && !decoded.slots[slot].is_free; ++slot) {
+    PyObject* value = point.null_slots[slot] ? Py_None : values[next++];
+    const auto is_set_aside = [slot](const bytecode::Instruction& in) {
+      return in.op == bytecode::Op::kLoadFastAndClear && in.arg == slot;
+    };
+    if (decoded.slots[slot].is_cell && !PyCell_Check(value) &&
+        std::ranges::none_of(decoded.code.instructions, is_set_aside)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
 
 Datum WriteFailure(const FrameAtSite& frame, const CompileOptions& options, const tracer::Capture& capture) {
   std::vector<Ref> inlined = capture.traced_code;
@@ -37,7 +61,9 @@ void ReproduceFailure(const Datum& data, const Ref& backend) {
   CodeState& state = StateOf(code);
   const Site& site = ReadSite(state, data.Find("start"));
   const std::vector<PyObject*> values = data["values"].Map([](const Datum& value) { return value.object().get(); });
-  if (values.size() != ValueNames(state, site).size()) Refuse("malformed data: the values do not fit the frame");
+  if (values.size() != ValueNames(state, site).size() || (site.point && !HasItsCells(state, *site.point, values))) {
+    Refuse("malformed data: the values do not fit the frame");
+  }
 
   tracer::NumberHistory history;
   tracer::Capture capture = tracer::Trace({.function = function.get(),

@@ -12,6 +12,7 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "graph/aten/op_table.h"
+#include "runtime/storage/graph_checks.h"
 #include "tracer/recording/arguments.h"
 #include "tracer/recording/compound.h"
 
@@ -112,9 +113,15 @@ const Operator& FindOperator(const std::string& qualified_name) {
   Refuse(absl::StrCat("the op ", qualified_name, " is not registered; import the library that defines it first"));
 }
 
+// Regions are read by recursion, and a graph may claim to be its own region.
+constexpr int kDeepestRegion = 100;
+
 class GraphReader {
  public:
+  explicit GraphReader(int depth) : depth_(depth) {}
+
   Recording Read(const Datum& data) && {
+    if (depth_ > kDeepestRegion) Refuse("malformed data: graphs are nested too deeply");
     for (const Datum& tensor : data["tensors"].Items()) AddTensor(tensor);
     for (const Datum& input : data["inputs"].Items()) AddInput(input);
     recording_.locations = data["locations"].Map([](const Datum& location) {
@@ -124,8 +131,12 @@ class GraphReader {
     recording_.grad_enabled = data["grad_enabled"].Bool();
     recording_.needs_gradients = data["needs_gradients"].Bool();
     recording_.program = Program(tensors_, storages_, inputs_, {});  // All that inference reads.
+    MadeTensors made(recording_.program);
+    for (const TensorId id : inputs_) made.AddInput(id);
     std::vector<Call> calls = data["calls"].Map([this](const Datum& call) { return ReadCall(call); });
+    for (const Call& call : calls) made.AddCall(call);
     recording_.outputs = ReadIds(data["outputs"]);
+    for (const TensorId id : recording_.outputs) made.Use(id);
     recording_.output_count = recording_.outputs.size();
     recording_.call_count = calls.size();
     recording_.program = Program(std::move(tensors_), std::move(storages_), std::move(inputs_), std::move(calls));
@@ -140,10 +151,8 @@ class GraphReader {
 
   void AddTensor(const Datum& data) {
     graph::aten::Tensor tensor{.dtype = ReadDtype(data["dtype"]),
-                               .layout = {.sizes = To<graph::Sizes>(data["sizes"].Map(&Datum::Int)),
-                                          .strides = To<graph::Sizes>(data["strides"].Map(&Datum::Int)),
-                                          .offset = data["offset"].Int()}};
-    if (tensor.layout.sizes.size() != tensor.layout.strides.size()) Refuse("a tensor needs one stride for each size");
+                               .layout = CheckedLayout(data["sizes"].Map(&Datum::Int), data["strides"].Map(&Datum::Int),
+                                                       data["offset"].Int())};
     if (const Datum base = data.Find("base")) {
       tensor.storage = tensors_[ReadId(base).index].storage;
     } else {
@@ -174,6 +183,7 @@ class GraphReader {
       ReadArguments(data["values"], data["tensors"], call, python);
     }
     call.name = python.op->name;
+    if (python.op->changes_metadata && tracer::Operands(call).empty()) Refuse("a call in place needs a tensor");
     for (const Datum& position : data.Find("written").Items()) {
       call.effects.written.push_back(position.Index(call.arguments.size()));
     }
@@ -201,6 +211,7 @@ class GraphReader {
         continue;
       }
       const Ref& passed = python.arguments.emplace_back(values.Find(parameter.name).object());
+      if (passed) CheckNesting(passed.get());
       PyObject* value = passed ? passed.get() : parameter.default_value.get();
       call.arguments.push_back(OrRefuse(tracer::ToArgument(parameter, value != nullptr ? value : Py_None, no_tensor)));
     }
@@ -226,13 +237,15 @@ class GraphReader {
     compound.op.function = compound.op.overload;
     compound.op.name = compound.op.qualified_name = name.Text();
     compound.op.parameters.resize(operands.size());
+    CheckCompound(compound);
     python.op = &compound.op;
     python.arguments.assign(operands.size(), Ref::Borrow(Py_None));
     call.arguments.assign(operands.begin(), operands.end());
   }
 
-  static Region ReadRegion(const Datum& data, const std::vector<TensorId>& operands) {
-    Region region{.recording = ReadGraph(data["graph"]), .requires_grad = data["requires_grad"].Map(&Datum::Bool)};
+  Region ReadRegion(const Datum& data, const std::vector<TensorId>& operands) const {
+    Region region{.recording = GraphReader(depth_ + 1).Read(data["graph"]),
+                  .requires_grad = data["requires_grad"].Map(&Datum::Bool)};
     for (const Datum& position : data["operands"].Items()) {
       region.operands.push_back(position.Index(operands.size()));
       region.sources.push_back(operands[region.operands.back()]);
@@ -244,15 +257,27 @@ class GraphReader {
     if (op.row == nullptr) return false;
     const graph::aten::Inference inference =
         graph::aten::Infer(*op.row, recording_.program, call.arguments, recording_.default_dtype);
-    const auto is_stored = [this](const graph::aten::Result& result, TensorId id) {
-      const graph::aten::Tensor& stored = tensors_[id.index];
-      return result.kind == graph::aten::Result::Kind::kArgument ||
-             (result.dtype == stored.dtype && result.layout == stored.layout);
-    };
+    const auto is_stored = [&](const graph::aten::Result& result, TensorId id) { return IsStored(call, result, id); };
     return inference.verdict == graph::aten::Inference::Verdict::kOk &&
+           inference.effects.written == call.effects.written &&
            std::ranges::equal(inference.results, call.results, is_stored);
   }
 
+  bool IsStored(const Call& call, const graph::aten::Result& result, TensorId id) const {
+    using Kind = graph::aten::Result::Kind;
+    const graph::aten::Tensor& stored = tensors_[id.index];
+    const bool looks_alike = result.dtype == stored.dtype && result.layout == stored.layout;
+    if (result.kind == Kind::kFresh) {
+      return looks_alike && storages_[stored.storage.index].base == id &&
+             std::ranges::count(tracer::Operands(call), id) == 0;
+    }
+    const auto* source = std::get_if<TensorId>(&call.arguments[result.argument]);
+    if (source == nullptr) return false;
+    return result.kind == Kind::kArgument ? id == *source
+                                          : looks_alike && stored.storage == tensors_[source->index].storage;
+  }
+
+  const int depth_;
   Recording recording_;
   std::vector<graph::aten::Tensor> tensors_;
   std::vector<graph::aten::Storage> storages_;
@@ -289,6 +314,6 @@ Datum WriteGraph(const Recording& recording) {
                       {"needs_gradients", recording.needs_gradients}});
 }
 
-Recording ReadGraph(const Datum& data) { return GraphReader().Read(data); }
+Recording ReadGraph(const Datum& data) { return GraphReader(/*depth=*/0).Read(data); }
 
 }  // namespace dynamo::runtime::storage

@@ -104,7 +104,7 @@ std::pair<std::string, guards::Condition> ReadCondition(const Datum& data) {
   const std::vector<Ref> arguments = data.Find("arguments").Objects();
   guards::GuardSet single;
   if (!tracer::ExpectCondition(single, data["kind"].Text(), Checked(bridge::NewTuple(arguments)).get())) {
-    throw PythonError();
+    Refuse("a condition of the guards is malformed: " + bridge::TakeExceptionText());
   }
   return single.parts().conditions.front();
 }

@@ -1,4 +1,8 @@
+load(":common_headers.bzl", "COMMON_HEADERS", "TEST_HEADERS")
 load(":layering_test.bzl", "layering_test")
+load(":precompiled.bzl", "precompiled_header")
+
+package(default_visibility = ["//visibility:public"])
 
 exports_files([
     "extract_example.awk",
@@ -19,4 +23,35 @@ layering_test(
         "//runtime": "//oracle",
         "//tracer/recording": "//codegen",
     },
+)
+
+config_setting(
+    name = "precompiles",
+    define_values = {"precompiled_headers": "on"},
+)
+
+precompiled_header(
+    name = "common",
+    includes = COMMON_HEADERS,
+    deps = ["@abseil"],
+)
+
+precompiled_header(
+    name = "common_o1",
+    copts = ["-O1"],
+    includes = COMMON_HEADERS,
+    deps = ["@abseil"],
+)
+
+precompiled_header(
+    name = "common_test",
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    includes = TEST_HEADERS,
+    deps = [
+        "@abseil",
+        "@googletest//:gtest",
+    ],
 )

@@ -1,7 +1,7 @@
 """What every top-level library has: a version of its own, and a README whose example is tested."""
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load(":cc.bzl", "cc_library", "cc_test")
 
 def library_version(version, name = "version"):
     """Declares the semantic version of the library, as `dynamo::<library>::kVersion` in `<library>/version.h`.

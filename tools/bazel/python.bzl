@@ -2,7 +2,7 @@
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
 load("@python//:defs.bzl", "PYTHON_EXECUTABLE")
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
+load(":cc.bzl", "cc_binary", "cc_test")
 
 PythonPathInfo = provider(
     doc = "What makes a target importable.",
@@ -113,13 +113,14 @@ python_program = rule(
 def _pytest_test_impl(ctx):
     options = ["-m pytest -q -c pyproject.toml", '${XML_OUTPUT_FILE:+"--junitxml=$XML_OUTPUT_FILE"}']
     tests = [file.short_path for file in ctx.files.srcs if file.basename.endswith("_test.py")]
-    return _launcher(ctx, options + tests, ctx.files.srcs + [ctx.file._settings])
+    return _launcher(ctx, options + tests, ctx.files.srcs + [ctx.file._settings]) + [RunEnvironmentInfo(ctx.attr.env)]
 
 pytest_test = rule(
     doc = "Runs pytest on the `*_test.py` files of `srcs`. The others are modules that they import.",
     implementation = _pytest_test_impl,
     test = True,
     attrs = _LAUNCHER_ATTRIBUTES | {
+        "env": attr.string_dict(),
         "srcs": attr.label_list(allow_files = [".py"], mandatory = True),
         "_settings": attr.label(default = "//:pyproject.toml", allow_single_file = True),
     },

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import re
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ from tools.checks.workspace import DEV, ROOT, install, output_of
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 _DIAGNOSTIC_START = re.compile(r"^(?=\S+:\d+:\d+: (?:warning|error))", re.MULTILINE)
+_COMMON_HEADERS = "tools/bazel/common_headers.bzl"
 _SETTINGS = [Path(".clang-tidy"), Path("tools/toolchain/env.txt"), Path("tools/toolchain/tidy.txt")]
 
 
@@ -45,6 +47,16 @@ def _compiler_flags() -> list[str]:
     return flags
 
 
+def _precompile(prefix: Path, flags: list[str], list_name: str) -> list[str]:
+    """Flags that spare parsing one of the build's lists of common headers. Empty if that fails."""
+    text = "".join(f"#include <{name}>\n" for name in runpy.run_path(str(ROOT / _COMMON_HEADERS))[list_name])
+    header, precompiled = prefix / f"{list_name}.h", prefix / f"{list_name}.pch"
+    header.write_text(text)
+    command = [prefix / "bin" / "clang-22", *flags, "-fpch-instantiate-templates", "-x", "c++-header", header]
+    done = subprocess.run([*command, "-o", precompiled], cwd=ROOT, capture_output=True)
+    return ["-include-pch", str(precompiled)] if done.returncode == 0 else []
+
+
 def _generate_headers(sources: list[Path]) -> None:
     included = {path for source in sources for path in included_files(ROOT, source)}
     if targets := [f"//{path.parent}:version_header" for path in included if path.name == "version.h"]:
@@ -66,10 +78,12 @@ def check(sources: list[Path]) -> bool:
         if not stamp.exists():
             pending.append((source, command, stamp))
     _generate_headers([source for source, _, _ in pending])
+    lists = {source: "TEST_HEADERS" if source.stem.endswith("_test") else "COMMON_HEADERS" for source, _, _ in pending}
+    shortcuts = {name: _precompile(prefix, flags, name) for name in set(lists.values())}
 
     def run(job: tuple[Path, list[str], Path]) -> str:
         source, command, stamp = job
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        result = subprocess.run(command + shortcuts[lists[source]], cwd=ROOT, capture_output=True, text=True)
         if result.returncode != 0:
             return result.stdout or f"clang-tidy failed on {source}:\n{result.stderr}"
         stamp.touch()

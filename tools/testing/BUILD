@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:python.bzl", "pytest_test", "python_cc_test", "python_extension")
 
 cc_library(

@@ -9,7 +9,18 @@
 
 namespace {
 
+// CPython's own allocator would hide the lives of its objects from AddressSanitizer.
+void ChooseAllocator() {
+#ifdef __SANITIZE_ADDRESS__
+  PyPreConfig config;
+  PyPreConfig_InitIsolatedConfig(&config);
+  config.allocator = PYMEM_ALLOCATOR_MALLOC;
+  if (const PyStatus status = Py_PreInitialize(&config); PyStatus_Exception(status)) Py_ExitStatusException(status);
+#endif
+}
+
 void StartInterpreter() {
+  ChooseAllocator();
   PyConfig config;
   PyConfig_InitIsolatedConfig(&config);
   // CPython finds its standard library and site packages from the executable's location.

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:python.bzl", "python_cc_test")
 
 cc_library(

@@ -106,7 +106,7 @@ Argument ToMemoryFormat(PyObject* value) {
   static PyObject* const formats[] = {TorchAttr("contiguous_format"), TorchAttr("preserve_format"),
                                       TorchAttr("channels_last"), TorchAttr("channels_last_3d")};
   const int64_t number = AsInt64(value).value_or(std::ranges::find(formats, value) - formats);
-  if (number >= std::ssize(formats)) return HostConstant{};
+  if (number < 0 || number >= std::ssize(formats)) return HostConstant{};
   return static_cast<graph::aten::MemoryFormat>(number);
 }
 

@@ -52,6 +52,9 @@ absl::StatusOr<std::unique_ptr<Linker>> Linker::Create() {
 Linker::~Linker() { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit_)); }
 
 absl::StatusOr<Linker::Loaded> Linker::Load(std::string_view object, const std::string& name) {
+  // The names of unloaded functions stay interned until someone asks.
+  LLVMOrcSymbolStringPoolClearDeadEntries(
+      LLVMOrcExecutionSessionGetSymbolStringPool(LLVMOrcLLJITGetExecutionSession(jit_)));
   LLVMOrcResourceTrackerRef memory = LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_));
   LLVMMemoryBufferRef file = LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), name.c_str());
   LLVMOrcExecutorAddress address = 0;

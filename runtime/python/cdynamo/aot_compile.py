@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, BinaryIO
 
+from cdynamo._C import PackageError
 from cdynamo._C import storage as native
 from cdynamo._storage import Data, container, entries, home_globals, pickling
 from cdynamo._storage.naming import Namer
@@ -127,5 +128,7 @@ def load_compiled_function(
             home_globals.complete_home(home, data["globals"])
         entries.accept_equal_code(data["entry"], resolver)
         runnable = native.load_entry(data["entry"], data["graph"], None, [])
-    used = {name: home[name] for name in (*summary["required"], *summary["brought"])}
-    return AOTCompiledFunction(data["function"], scope, used, data["entry"], data["graph"], runnable)
+        if not isinstance(data["function"], FunctionType):
+            raise PackageError("malformed data: expected a function")
+        used = {name: home[name] for name in (*summary["required"], *summary["brought"])}
+        return AOTCompiledFunction(data["function"], scope, used, data["entry"], data["graph"], runnable)

@@ -1,5 +1,6 @@
 """`config.caching_precompile` saves and loads by itself, and a cache that fails is only a miss."""
 
+import functools
 import gc
 import stat
 import weakref
@@ -96,3 +97,55 @@ def test_unwritable_cache_is_logged(cache, caplog):
     cache.write_text("not a directory")
     assert compilations_after_reset(f, X) == 2
     assert "cannot be written" in caplog.text
+
+
+SCALE = 2
+
+
+def scaled(x):
+    return x.sin() * SCALE
+
+
+def ignoring(name):
+    return lambda guards: [guard.name != name for guard in guards]
+
+
+def keep(name, guards):
+    return [guard.name != name for guard in guards]
+
+
+def filtered(guard_filter_fn):
+    cdynamo.reset()
+    return cdynamo.optimize("native", guard_filter_fn=guard_filter_fn)(scaled)
+
+
+def test_filtered_entry_is_loaded_and_stays_safe(monkeypatch):
+    def only_the_rest(guards):
+        return [guard.name not in ("x", "SCALE") for guard in guards]
+
+    filtered(only_the_rest)(X)
+    monkeypatch.setitem(globals(), "SCALE", 5)
+    compiled = filtered(only_the_rest)
+    with cdynamo.set_stance("fail_on_recompile"):
+        assert_close(compiled(X), X.sin() * 2)
+        for other in (torch.ones(7), X.double(), torch.ones(1).expand(3)):
+            assert_close(compiled(other), scaled(other))
+        with pytest.raises(AttributeError, match="sin"):
+            compiled("no tensor")
+    assert_close(cdynamo.compile(scaled)(X), X.sin() * 5)
+
+
+@pytest.mark.parametrize(
+    ("drops", "keeps"),
+    [
+        (lambda guards: [guard.name != "SCALE" for guard in guards], None),
+        (lambda guards: [guard.name != "SCALE" for guard in guards], lambda guards: [True for _ in guards]),
+        (ignoring("SCALE"), ignoring("other")),
+        (functools.partial(keep, "SCALE"), functools.partial(keep, "other")),
+    ],
+    ids=["no filter", "lambdas", "closures", "partials"],
+)
+def test_filtered_entry_serves_no_other_filter(monkeypatch, drops, keeps):
+    filtered(drops)(X)
+    monkeypatch.setitem(globals(), "SCALE", 5)
+    assert_close(filtered(keeps)(X), X.sin() * 5)

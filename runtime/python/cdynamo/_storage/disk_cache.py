@@ -11,7 +11,7 @@ import stat
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from types import MethodType
+from types import FunctionType, MethodType
 
 from cdynamo._C import PackageError
 from cdynamo._C import storage as native
@@ -19,6 +19,7 @@ from cdynamo._C.reports import counters
 from cdynamo._storage import Data, container
 from cdynamo._storage.collection import Collection
 from cdynamo._storage.scope import Scope, function_of
+from cdynamo._storage.signatures import fingerprint
 from cdynamo.eval_frame import _Settings, cache_entries
 
 _MOST_ENTRIES = 256
@@ -31,13 +32,24 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cdynamo"
 
 
+def _name_of_filter(guard_filter: object) -> object:
+    """Entries that lack guards are only for the filter that dropped them, so this must tell any two filters apart."""
+    if type(guard_filter) is not FunctionType:
+        raise TypeError("its guard_filter_fn is not a plain function, so another process cannot recognize it")
+    if guard_filter.__closure__ or guard_filter.__defaults__ or guard_filter.__kwdefaults__:
+        raise TypeError("its guard_filter_fn has a closure or defaults, so another process cannot recognize it")
+    return guard_filter.__code__.co_filename, fingerprint(guard_filter.__code__)
+
+
 def _path_for(target: object, settings: _Settings) -> Path:
     code = function_of(target).__code__
     owner = type(target.__self__ if isinstance(target, MethodType) else target)
     parts = owner, settings.backend, settings.guard_filter_fn
     names = [getattr(part, "__qualname__", type(part).__qualname__) for part in parts]
-    key = code.co_filename, code.co_qualname, code.co_firstlineno, settings.fullgraph, *names
-    return cache_directory() / "packages" / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+    key = [code.co_filename, code.co_qualname, code.co_firstlineno, settings.fullgraph, *names]
+    if settings.guard_filter_fn is not None:
+        key.append(_name_of_filter(settings.guard_filter_fn))
+    return cache_directory() / "packages" / hashlib.sha256(ascii(tuple(key)).encode()).hexdigest()[:32]
 
 
 def _read_private(path: Path) -> bytes:
@@ -58,7 +70,7 @@ class _CacheFile:
     loaded_for: tuple[object, ...] = ()
 
     def load(self, target: object, settings: _Settings) -> None:
-        wanted = settings.backend, settings.backend_keywords, settings.region
+        wanted = settings.backend, settings.backend_keywords, settings.region, settings.guard_filter_fn
         if wanted == self.loaded_for and any(cache_entries(entry["code"]) for entry in self.collection.entries):
             return
         self.loaded_for = wanted

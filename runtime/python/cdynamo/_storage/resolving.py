@@ -18,6 +18,10 @@ from cdynamo._storage.naming import Reference, dict_of_class
 from cdynamo._storage.scope import Scope
 from cdynamo._storage.signatures import SourceFiles, fingerprint, is_ours, signature
 
+_HEAP_TYPE = 1 << 9
+_static_classes: dict[tuple[str, str], type] = {}
+"""Those found so far. They never die or change their names, and a search visits every class in the process."""
+
 
 def _all_classes() -> Iterator[type]:
     pending: list[type] = [object]
@@ -81,8 +85,10 @@ class Resolver:
     def _find_hidden_class(self, module: str, name: str, expected: str) -> object:
         with contextlib.suppress(ImportError):  # A class written in C may name a module that does not exist.
             importlib.import_module(module)
-        for cls in _all_classes():
+        for cls in [_static_classes[module, name]] if (module, name) in _static_classes else _all_classes():
             if cls.__qualname__ == name and cls.__module__ == module:
+                if not cls.__flags__ & _HEAP_TYPE:
+                    _static_classes[module, name] = cls
                 return _unchanged(cls, expected, name)
         raise PackageError(f"the class {module}.{name} is missing")
 

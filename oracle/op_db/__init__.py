@@ -1,0 +1,1 @@
+"""Runs PyTorch's operator database through the compiler, and compares with eager."""
