@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "bridge/python/c_function.h"
 #include "tracer/code.h"
 #include "tracer/model/break_flag.h"
 #include "tracer/model/containers.h"
@@ -71,6 +72,12 @@ Ref OrderedCopy(PyObject* set) {
   Ref copy = order && IsFrozen(order.get()) ? Ref::Steal(PySet_New(set)) : Ref();
   const Ref made = copy ? ContentsOf(Ref::Steal(PySet_New(copy.get())).get()) : Ref();
   return made && std::ranges::equal(ItemsOf(made), ItemsOf(order)) ? copy : Ref();
+}
+
+// Gives an exception the context that raising it in the caller's `except` block would.
+PyObject* LinkToHandled(PyObject* /*self*/, PyObject* exception) {
+  PyException_SetContext(exception, PyErr_GetHandledException());
+  Py_RETURN_NONE;
 }
 
 }  // namespace
@@ -224,7 +231,11 @@ Maybe<Register> Rebuilder::CreateInstance(Object& object) {
       arguments.push_back(CD_TRY(Build(CD_TRY(bridge::GetAttr(object.payload.get(), name)))));
     }
   }
-  return replay_.Call(MethodOf(base, "__new__"), arguments);
+  const Register made = replay_.Call(MethodOf(base, "__new__"), arguments);
+  if (object.raised && !Ref::Steal(PyException_GetContext(object.payload.get()))) {
+    replay_.Call(bridge::CFunction<"link_to_handled", LinkToHandled, METH_O>(), std::vector{made});
+  }
+  return made;
 }
 
 Maybe<Register> Rebuilder::CreateFunction(Object& function) {

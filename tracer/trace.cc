@@ -131,6 +131,13 @@ class Attempt {
   // is a dead one that would force an earlier break.
   Maybe<Register> BuildState(Rebuilder& rebuilder) {
     const DecodedCode& code = *frame_.code;
+    // CPython 3.12 compiles some comprehensions so. A continuation would take the closure's own cell again.
+    const auto replaces_free_cell = [&code](const bytecode::Instruction& in) {
+      return in.op == bytecode::Op::kMakeCell && code.slots[in.arg].is_free;
+    };
+    if (std::ranges::any_of(code.code.instructions, replaces_free_cell)) {
+      return t_.Break(Reason::kUnsupportedConstruct, "a comprehension that replaces a cell of the closure", 0);
+    }
     const bytecode::Liveness liveness(code.code);
     bytecode::ResumePoint& point = capture_.resume = {.index = frame_.next};
     frame_.index = frame_.next;

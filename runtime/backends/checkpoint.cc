@@ -47,8 +47,13 @@ bool Checkpoint::Restore() const {
   const auto has_same_history = [](const SavedInput& input) {
     return GetAttr(input.tensor.get(), "grad_fn").get() == input.history.get();
   };
-  if (!std::ranges::all_of(saved_, has_same_history)) return false;
+  const auto can_restore = [&](const SavedInput& input) {
+    return has_same_history(input) ||
+           (input.history.get() == Py_None && GetAttr(input.tensor.get(), "_base").get() == Py_None);
+  };
+  if (!std::ranges::all_of(saved_, can_restore)) return false;
   for (const SavedInput& input : saved_) {
+    if (!has_same_history(input)) bridge::CallMethod(input.tensor.get(), "detach_");
     if (const std::optional<void*> data = bridge::WritableData(input.tensor.get(), std::ssize(input.bytes))) {
       std::ranges::copy(input.bytes, static_cast<char*>(*data));
     }

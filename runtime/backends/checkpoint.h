@@ -29,7 +29,7 @@ class Checkpoint {
   // A failure in a call before this position can be undone.
   int undo_limit() const;
 
-  // Puts everything back. False, with nothing changed, if an input has gained autograd history.
+  // Puts everything back. False, with nothing changed, if the autograd history of a view or a non-leaf has grown.
   bool Restore() const;
 
   // Ends a run that has failed with the Python error set: restores and clears the error if the run is `undoable` and

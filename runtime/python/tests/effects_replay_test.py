@@ -584,3 +584,39 @@ def test_a_loop_that_is_left_after_a_break_closes_its_generator(compile):
         return x + 1
 
     return [f(torch.ones(2), fails) for fails in (False, True, False, True)], log
+
+
+@program()
+def test_an_op_raises_after_an_input_has_gained_history(compile):
+    @compile
+    def f(x, cache, index, log):
+        cache += x
+        log.append("written")
+        return cache[index]
+
+    x, cache, log = torch.ones(2, requires_grad=True), torch.zeros(2), []
+    error = outcome(f, x, cache, torch.tensor([5]), log)
+    return type(error), log, cache.detach(), torch.autograd.grad(cache.sum(), x)
+
+
+@program()
+def test_an_escaping_exception_has_the_callers_as_its_context(compile):
+    f = compile(lambda x: (x + 1, outcome(int, "a")))
+    contexts = [f(torch.ones(2))[1].__context__]
+    try:
+        raise KeyError("outer")
+    except KeyError as error:
+        return contexts, f(torch.ones(2))[1].__context__ is error
+
+
+@program(fullgraph=False, min_ops=0)
+def test_a_comprehension_that_hides_a_free_variable(compile):
+    n = 2
+
+    @compile
+    def f(x):
+        readers = [lambda: n for n in (4,)]  # noqa: B023
+        cdynamo.graph_break()
+        return x + n, readers[0]()
+
+    return f(torch.ones(2)), n
