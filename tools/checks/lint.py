@@ -10,6 +10,9 @@ from pathlib import Path
 from tools.checks import clang_tidy
 from tools.checks.workspace import ROOT, install
 
+# Buildifier would load these names from rule sets that only later Bazels need.
+_BUILT_INTO_BAZEL_7 = "-native-cc-common,-native-cc-info,-native-sh-binary"
+
 
 def files_under(paths: list[Path]) -> list[Path]:
     """The files at or below `paths`, relative to the root. Hidden directories and Bazel's links are not entered."""
@@ -43,18 +46,18 @@ def main() -> int:
     cpp = [file for file in files if file.suffix in (".cc", ".h")]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     starlark = [file for file in files if file.suffix == ".bzl" or file.name in ("BUILD", "WORKSPACE")]
-    buildifier = install("bazel") / "bin" / "buildifier"
+    buildifier = [str(install("bazel") / "bin" / "buildifier"), f"-warnings={_BUILT_INTO_BAZEL_7}"]
     if args.fix:
         checks = [
             ("clang-format", cpp, _tool("clang-format", "-i")),
-            ("buildifier", starlark, _tool(buildifier, "-lint=fix")),
+            ("buildifier", starlark, _tool(*buildifier, "-lint=fix")),
             ("ruff check", python, _tool("ruff", "check", "--quiet", "--fix-only")),
             ("ruff format", python, _tool("ruff", "format", "--quiet")),
         ]
     else:
         checks = [
             ("clang-format", cpp, _tool("clang-format", "--dry-run", "--Werror", "--ferror-limit=1")),
-            ("buildifier", starlark, _tool(buildifier, "-mode=check", "-lint=warn")),
+            ("buildifier", starlark, _tool(*buildifier, "-mode=check", "-lint=warn")),
             ("ruff check", python, _tool("ruff", "check", "--quiet")),
             ("ruff format", python, _tool("ruff", "format", "--quiet", "--diff")),
             ("mypy", [file for file in python if not _is_test_code(file)], _tool("mypy", "--no-error-summary")),
