@@ -227,6 +227,17 @@ TEST_F(RunTest, EqualLayersShareKernelsAndArena) {
   EXPECT_FALSE(plan->has_host_calls());
 }
 
+TEST_F(RunTest, ARunBetweenGuardPagesIsProfiled) {
+  b_.Output(b_.Exp(b_.Floats({1})));
+  const std::unique_ptr<Plan> plan = CompilePlan();
+  plan->SetGuardPages(GuardPages::kAfter);
+  plan->SetProfiling(true);
+  float x = 0;
+  float y = 0;
+  ASSERT_EQ(plan->Run(Pointers{&x}, Pointers{&y}, &host_), RunStatus::kOk);
+  EXPECT_THAT(plan->Profile(), ElementsAre(Field(&LaunchProfile::runs, 1)));
+}
+
 TEST_F(RunTest, ProfileCountsRunsAndTellsCallsFromKernels) {
   b_.Output(b_.Opaque(0, b_.Exp(b_.Floats({1}))));
   const std::unique_ptr<Plan> plan = CompilePlan();

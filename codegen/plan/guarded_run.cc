@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -97,11 +99,15 @@ class GuardedRun {
 }  // namespace
 
 RunStatus RunGuarded(const PlanContents& plan, GuardPages side, std::span<void* const> inputs,
-                     std::span<void* const> outputs, Host* host) {
+                     std::span<void* const> outputs, Host* host, Profiler& profiler) {
   const GuardedRun run(plan, side, inputs, outputs);
   if (!run.IsMapped()) return RunStatus::kOutOfMemory;
-  for (const Launch& launch : plan.launches) {
-    if (const RunStatus status = run.Run(launch, host); status != RunStatus::kOk) return status;
+  const bool profiling = profiler.enabled();
+  for (size_t i = 0; i < plan.launches.size(); ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    const RunStatus status = run.Run(plan.launches[i], host);
+    if (profiling) profiler.Record(i, std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+    if (status != RunStatus::kOk) return status;
   }
   return RunStatus::kOk;
 }

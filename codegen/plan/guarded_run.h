@@ -5,12 +5,13 @@
 
 #include "codegen/plan/contents.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/profiler.h"
 
 namespace dynamo::codegen {
 
 // Does what Plan::Run does, with a fresh mapping for each temporary, and for each worker's scratch memory in each
 // kernel. `side` is not kOff.
 RunStatus RunGuarded(const PlanContents& plan, GuardPages side, std::span<void* const> inputs,
-                     std::span<void* const> outputs, Host* host);
+                     std::span<void* const> outputs, Host* host, Profiler& profiler);
 
 }  // namespace dynamo::codegen

@@ -197,7 +197,7 @@ Plan::~Plan() = default;
 RunStatus Plan::Run(std::span<void* const> inputs, std::span<void* const> outputs, Host* host) const {
   if (const GuardPages side = state_->guard_pages().load(std::memory_order_relaxed); side != GuardPages::kOff)
       [[unlikely]] {
-    return RunGuarded(state_->contents(), side, inputs, outputs, host);
+    return RunGuarded(state_->contents(), side, inputs, outputs, host, state_->profiler());
   }
   return state_->Run(inputs.data(), outputs.data(), host);
 }

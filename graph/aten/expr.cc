@@ -44,6 +44,7 @@ Expr Expr::Along(int dim, int rank) const { return Reshape(With(Sizes(rank, 1), 
 Expr Expr::Reduce(ReduceKind kind, DimSpan dims) const {
   if (dtype() == DType::kBool && kind == ReduceKind::kSum) kind = ReduceKind::kAny;
   if (dtype() == DType::kBool && kind == ReduceKind::kProd) kind = ReduceKind::kAll;
+  if (IsFloat(dtype()) && kind == ReduceKind::kSum && dims.empty()) return *this + 0;  // Even of -0, a sum is +0.
   return Sibling(builder_->Reduce(kind, id_, dims, /*keep_dims=*/true));
 }
 

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graph/aten/memory.h"
 #include "graph/aten/row.h"
@@ -36,12 +37,14 @@ class Lowerer {
         default_dtype_(default_dtype),
         external_(external),
         memory_(program, builder_),
-        version_bumps_(program.inputs().size(), kUnwritten) {}
+        version_bumps_(program.inputs().size(), kUnwritten),
+        lineages_(program.num_tensors()) {}
 
   void AddCall(int position) {
     const Call& call = program_.calls()[position];
     RefuseHazards(call);
     CountWrites(call);
+    if (IsView(call)) NoteLineage(call);
     if (!IsView(call) && !TryBody(call)) AddOpaqueCall(position);
     if (!builder_.status().ok()) throw Refused(std::string(builder_.status().message()));
   }
@@ -61,6 +64,12 @@ class Lowerer {
  private:
   static constexpr int kUnwritten = -1;
 
+  // How autograd relates a tensor to the one that brought its storage into being.
+  struct Lineage {
+    bool has_base = false;
+    bool own_version = false;  // Writes to it leave that tensor's version counter as it is.
+  };
+
   const Tensor& tensor(TensorId id) const { return program_.tensor(id); }
   const Storage& StorageOf(TensorId id) const { return program_.storage(tensor(id).storage); }
 
@@ -76,6 +85,28 @@ class Lowerer {
     if (!effects.written.empty() || effects.random || effects.external) return false;
     if (call.results.empty()) return call.row != nullptr;
     return std::ranges::none_of(call.results, [&](TensorId id) { return IsFresh(call, id); });
+  }
+
+  void NoteLineage(const Call& view) {
+    if (view.arguments.empty() || TensorsIn(view.arguments.front()).empty()) return;
+    Lineage lineage = lineages_[TensorsIn(view.arguments.front()).front().index];
+    const bool in_place = view.row != nullptr && view.row->form == OpRow::Form::kInPlace;
+    if (in_place) {
+      RefuseUncountedWrite(TensorsIn(view.arguments.front()).front());
+    } else if (absl::StrContains(view.name, "unsafe")) {
+      lineage = {.own_version = true};
+    } else {
+      lineage.has_base = view.name != "detach";
+    }
+    for (TensorId id : view.results) {
+      if (StorageOf(id).base != id) lineages_[id.index] = lineage;
+    }
+  }
+
+  void RefuseUncountedWrite(TensorId id) const {
+    if (lineages_[id.index].own_version && StorageOf(id).input >= 0) {
+      throw Refused("it changes a view that does not share its input's version counter");
+    }
   }
 
   void RefuseHazards(const Call& call) const {
@@ -107,6 +138,7 @@ class Lowerer {
       for (TensorId id : TensorsIn(call.arguments[position])) {
         const int input = StorageOf(id).input;
         if (input < 0) continue;
+        RefuseUncountedWrite(id);
         version_bumps_[input] = std::max(version_bumps_[input], 0) + (call.effects.bumps_versions ? 1 : 0);
       }
     }
@@ -191,7 +223,7 @@ class Lowerer {
         lowered_.outputs.push_back({storage.base == id ? kInput : kViewOfInput, storage.input, output.layout});
         continue;
       }
-      const bool alone = uses[output.storage.index] == 1 && memory_.Fills(output);
+      const bool alone = uses[output.storage.index] == 1 && memory_.Fills(output) && !lineages_[id.index].has_base;
       const Layout whole = alone ? output.layout : memory_.Whole(output.storage);
       int& buffer = buffers[output.storage.index];
       if (buffer < 0) {
@@ -209,6 +241,7 @@ class Lowerer {
   Builder builder_;
   Memory memory_;
   std::vector<int> version_bumps_;  // By input number.
+  std::vector<Lineage> lineages_;   // By tensor.
   Lowered lowered_;
 };
 

@@ -48,8 +48,12 @@ TEST_F(LowerTest, OutputsKeepTheirAliasing) {
                   FieldsAre(kBuffer, 0, Layout{{4, 6}, {6, 1}, 0}), FieldsAre(kViewOfBuffer, 0, Layout{{4}, {6}, 2})));
 }
 
-TEST_F(LowerTest, ALoneViewOfAWholeResultIsItsOwnBuffer) {
-  const Lowered lowered = LowerTo({Record("t", {Record("neg", {Input({4, 6})})})});
+TEST_F(LowerTest, ALoneViewOfAWholeResultKeepsItsBase) {
+  EXPECT_EQ(LowerTo({Record("t", {Record("neg", {Input({4, 6})})})}).outputs.at(0).kind, kViewOfBuffer);
+}
+
+TEST_F(LowerTest, ALoneRestridedResultIsItsOwnBuffer) {
+  const Lowered lowered = LowerTo({Record("t_", {Record("neg", {Input({4, 6})})})});
   EXPECT_EQ(lowered.outputs.at(0).kind, kBuffer);
   EXPECT_THAT(lowered.graph.outputs()[0].strides, ElementsAre(1, 6));
 }

@@ -30,7 +30,7 @@ void CheckPrelu(const Args& args, DType /*common*/) {
 
 Expr Elu(Expr a, double alpha, double scale, double input_scale) {
   const Expr negative = Apply(ScalarOp::kExpm1, Scaled(a, Scalar::FromDouble(input_scale))) * (alpha * scale);
-  return Where(a > 0, Scaled(a, Scalar::FromDouble(scale)), negative);
+  return Where(a < 0, negative, Scaled(a, Scalar::FromDouble(scale)));
 }
 
 void CheckCelu(const Args& args, DType common) {

@@ -26,6 +26,12 @@ void CheckSubtraction(const Args& args, DType common) {
 
 Scalar Alpha(const In& x) { return x.site.Number(2).CastTo(x.site.result_dtype()); }
 
+// Eager adds with alpha negated, and an integer 0 has no negative.
+Expr Subtract(const In& x, Expr a, Expr b) {
+  const bool is_unsigned_zero = !IsFloat(x.site.Number(2).dtype()) && x.site.Float(2) == 0;
+  return Apply(is_unsigned_zero ? kAdd : kSub, a, Scaled(b, Alpha(x)));
+}
+
 Layout FollowReversed(const Args& args, SizeSpan sizes, DType common) {
   return ElementwiseLayout(sizes, {OperandLayout(args, 1, common), OperandLayout(args, 0, common)});
 }
@@ -144,9 +150,9 @@ void CheckAddcdiv(const Args& args, DType common) {
 constexpr PointwiseRow kRows[] = {
     {"add.Tensor add.Scalar", 2, kCommon, kAnyType, [](const In& x) { return x.a + Scaled(x.b, Alpha(x)); },
      CheckAlpha},
-    {"sub.Tensor sub.Scalar", 2, kCommon, kNumbers, [](const In& x) { return x.a - Scaled(x.b, Alpha(x)); },
+    {"sub.Tensor sub.Scalar", 2, kCommon, kNumbers, [](const In& x) { return Subtract(x, x.a, x.b); },
      CheckSubtraction},
-    {"rsub.Tensor rsub.Scalar", 2, kCommon, kNumbers, [](const In& x) { return x.b - Scaled(x.a, Alpha(x)); },
+    {"rsub.Tensor rsub.Scalar", 2, kCommon, kNumbers, [](const In& x) { return Subtract(x, x.b, x.a); },
      CheckSubtraction, FollowReversed},
     {"mul.Tensor mul.Scalar", 2, kCommon, kAnyType, Binary<kMul>, nullptr, FollowOperands, true},
     {"div.Tensor div.Scalar", 2, kIntToFloat, kAnyType, Binary<kDiv>, nullptr, FollowOperands, true},

@@ -77,7 +77,7 @@ Values MaskedFill(const Site& site) { return {Where(site.Read(1), FillValue(site
 
 Results IsInRule(const Args& args) {
   for (int i : {0, 1}) Require(args.CommonType(i, i + 1) != DType::kBool, "isin does not take bools");
-  Cover(args.IsTensor(0) || IsContiguous(args.layout(1)), "eager flattens the candidates as a view");
+  Cover(!args.IsTensor(1) || IsContiguous(args.layout(1)), "eager flattens the candidates as a view");
   return {Contiguous(DType::kBool, args.OperandSizes(0))};
 }
 

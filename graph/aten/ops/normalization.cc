@@ -89,8 +89,8 @@ Values LayerNorm(const Site& site) {
   const Expr inverse_deviation = Rsqrt(variance + site.Number(4));
   Expr y = (x - mean) * inverse_deviation;
   if (site.Has(2)) y = y * site.Wide(2);
-  if (site.Has(3)) y = y + site.Wide(3);
-  return {y, mean, inverse_deviation};
+  // Eager adds a zero in place of a missing bias, so it never gives -0.
+  return {site.Has(3) ? y + site.Wide(3) : y + 0, mean, inverse_deviation};
 }
 
 Results GroupNormRule(const Args& args) {
@@ -100,6 +100,7 @@ Results GroupNormRule(const Args& args) {
   Cover(input.rank() >= 2 && IsContiguous(input, format) && input.sizes[0] == args.Int(3) &&
             input.sizes[1] == args.Int(4) && Product(Part(input.sizes, 2)) == args.Int(5),
         "the arguments are not those of group_norm");
+  for (int i : {1, 2}) Cover(!args.Has(i) || IsContiguous(args.layout(i)), "eager ignores a parameter's strides");
   Require(groups > 0 && Mod(input.sizes[1], groups) == 0, "the groups do not divide the channels");
   const Result statistic = Contiguous(ParameterType(args, {1, 2}, {input.sizes[1]}), {input.sizes[0], groups});
   return {Fresh(args.dtype(0), InFormat(input.sizes, format)), statistic, statistic};

@@ -67,6 +67,7 @@ Results AddProductRule(const Args& args) {
 
 // A beta of zero hides even a NaN in the addend.
 Values Accumulate(const Site& site, Expr product) {
+  Cover(std::isfinite(site.Float(4)), "eager may scale each term, or the sum");
   const Expr scaled = Scaled(product.Reshape(site.result_sizes()), site.Number(4));
   return {site.Float(3) == 0 ? scaled : scaled + Scaled(site.Wide(0), site.Number(3))};
 }
@@ -85,10 +86,13 @@ Values AddBatchSum(const Site& site) {
 
 Results AddOuterRule(const Args& args) {
   Require(args.rank(1) == 1 && args.rank(2) == 1, "expected two vectors");
-  Cover(args.dtype(0) != DType::kBool && args.dtype(1) == args.dtype(0) && args.dtype(2) == args.dtype(0) &&
-            IsContiguous(args.layout(0)),
-        "eager promotes or follows the addend's layout");
-  return Accumulated(args, {args.sizes(1)[0], args.sizes(2)[0]});
+  Cover(args.dtype(0) != DType::kBool && args.dtype(1) == args.dtype(0) && args.dtype(2) == args.dtype(0),
+        "eager promotes");
+  const Sizes sizes = {args.sizes(1)[0], args.sizes(2)[0]};
+  Results results = Accumulated(args, sizes);
+  const Layout column = Viewed(args.layout(1), {sizes[0], 1}).value_or(InFormat({sizes[0], 1}));
+  results.front().layout = ElementwiseLayout(sizes, {Expanded(args.layout(0), sizes), column, args.layout(2)});
+  return results;
 }
 
 Values AddOuter(const Site& site) { return Accumulate(site, site.Wide(1).Along(0, 2) * site.Wide(2)); }
@@ -119,9 +123,10 @@ op::Convolution ReadConvolution(const Args& args) {
 }
 
 MemoryFormat ConvolutionFormat(const Args& args) {
-  if (args.rank(0) == 3) return SuggestedFormat(Unsqueezed(args.layout(1), 2));
-  const MemoryFormat input = SuggestedFormat(args.layout(0));
-  const MemoryFormat format = input != MemoryFormat::kContiguous ? input : SuggestedFormat(args.layout(1));
+  const auto as_image = [&](const Layout& layout) { return args.rank(0) == 3 ? Unsqueezed(layout, 2) : layout; };
+  const bool is_copied = args.rank(0) == 3 && !IsContiguous(args.layout(0));
+  const MemoryFormat input = SuggestedFormat(as_image(is_copied ? InFormat(args.sizes(0)) : args.layout(0)));
+  const MemoryFormat format = input != MemoryFormat::kContiguous ? input : SuggestedFormat(as_image(args.layout(1)));
   Cover(format != MemoryFormat::kChannelsLast3d, "the layout depends on the kernel that eager picks");
   return format;
 }
@@ -155,6 +160,8 @@ Results ConvolutionRule(const Args& args) {
   Sizes sizes = {input[0], transposed ? weight[1] * groups : weight[0]};
   Require(!args.Has(2) || args.sizes(2) == Sizes{sizes[1]}, "there is not one bias per channel");
   for (int k = 0; k < args.rank(0) - 2; ++k) sizes.push_back(ConvolvedSize(args, convolution, k));
+  Cover(groups == 1 || Product(Part(sizes, 2)) > 1 || ConvolutionFormat(args) == MemoryFormat::kContiguous,
+        "the layout of one pixel depends on whether eager convolves the groups apart");
   if (args.rank(0) != 3) return {Fresh(dtype, InFormat(sizes, ConvolutionFormat(args)))};
   // Eager convolves sequences as images of one row.
   return {Fresh(dtype, Selected(InFormat({sizes[0], sizes[1], 1, sizes[2]}, ConvolutionFormat(args)), 2, 0))};
@@ -221,6 +228,7 @@ bool RepeatsHeads(Expr x, Size run) {
 
 Values Attention(const Site& site) {
   const double scale = site.Has(6) ? site.Float(6) : 1 / std::sqrt(static_cast<double>(site.sizes(0)[3].constant()));
+  Cover(!site.Flag(4) || static_cast<float>(scale) > 0, "eager scales the causal mask too");
   std::optional<ValueId> mask;
   if (site.Has(kMask)) mask = site.Wide(kMask).Expand(ScoreSizes(site)).id();
   // Models with grouped queries often repeat keys and values themselves. The primitive can share them without a copy.

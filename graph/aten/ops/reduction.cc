@@ -135,9 +135,13 @@ template <bool kRoot>
 Values Spread(const Site& site) {
   const Dims dims = ReducedDims(site, 1);
   const Expr x = site.Wide(0);
-  const Expr mean = x.Mean(dims);
-  const Expr variance = ((x - mean) * (x - mean)).Sum(dims) / DegreesOfFreedom(site);
-  return {kRoot ? Sqrt(variance) : variance, mean};
+  // Measuring from the first element keeps the rounding of a large mean out of a small spread.
+  Sizes first = Coordinates(x.sizes());
+  for (int dim : dims) first[dim] = 0;
+  const Expr shifted = x - x.Reindex(x.sizes(), first);
+  const Expr deviation = shifted - shifted.Mean(dims);
+  const Expr variance = (deviation * deviation).Sum(dims) / DegreesOfFreedom(site);
+  return {kRoot ? Sqrt(variance) : variance, x.Mean(dims)};
 }
 
 Results LogSumExpRule(const Args& args) {
@@ -161,7 +165,8 @@ Values Norm(const Site& site) {
   const double order = NormOrder(site);
   const Expr x = Converted(site);
   if (order == 0) return {Ne(x, 0).To(x.dtype()).Sum(dims)};
-  if (order == 1 || x.Count(dims) == 1) return {Abs(x).Sum(dims)};
+  // Eager spares a lone element the powers, which may overflow, but only in a tensor that has dimensions.
+  if (order == 1 || (x.rank() > 0 && x.Count(dims) == 1)) return {Abs(x).Sum(dims)};
   if (order == 2) return {Sqrt((x * x).Sum(dims))};
   if (std::isinf(order)) return {Abs(x).Reduce(order > 0 ? kMax : kMin, dims)};
   return {Pow(Pow(Abs(x), order).Sum(dims), 1 / order)};

@@ -1,6 +1,8 @@
 // Ops that store or add elements by index. Where indices repeat, the last store wins, as in eager on one thread.
 
 #include <algorithm>
+#include <optional>
+#include <vector>
 
 #include "graph/aten/ops/families.h"
 #include "graph/aten/ops/subscript.h"
@@ -34,12 +36,34 @@ Results IndexPutRule(const Args& args) {
   return {Fresh(args.dtype(0), Preserved(args.layout(0)))};
 }
 
+// Whether the dimensions that move through memory do so from the longest step to the shortest.
+bool IsInRowMajorOrder(const Layout& layout) {
+  std::optional<Size> outer;
+  for (int dim = 0; dim < layout.rank(); ++dim) {
+    if (layout.sizes[dim] == 1 || layout.strides[dim] == 0) continue;
+    if (outer && *outer <= layout.strides[dim]) return false;
+    outer = layout.strides[dim];
+  }
+  return true;
+}
+
+// Eager visits an index of several dimensions in its operands' order in memory, which decides the last store.
+bool StoresInRowMajorOrder(const Site& site) {
+  std::vector<const Tensor*> indices = site.OptionalTensors(1);
+  std::erase(indices, nullptr);
+  const auto is_vector = [](const Tensor* index) { return index->layout.rank() <= 1; };
+  const auto is_ordered = [](const Tensor* tensor) { return IsInRowMajorOrder(tensor->layout); };
+  return std::ranges::all_of(indices, is_vector) ||
+         (std::ranges::all_of(indices, is_ordered) && is_ordered(&site.tensor(2)));
+}
+
 Values IndexPut(const Site& site) {
   if (const std::optional<Sizes> mask_sizes = LoneMaskSizes(site)) {
     Cover(site.rank(2) == 0 && !site.Flag(3), "the values are spread by the mask's contents");
     return {Where(site.Read(*site.OptionalTensors(1).back()).Reshape(*mask_sizes), site.Read(2), site.Read(0))};
   }
   Cover(std::ranges::none_of(site.OptionalTensors(1), IsMask), "a mask is mixed with other indices");
+  Cover(site.Flag(3) || StoresInRowMajorOrder(site), "another of two stores to one element would come last");
   const AdvancedIndex index(site);
   if (Product(index.sizes()) == 0) return {site.Read(0)};
   return {Scatter(site.Read(0), index.Lower(site), site.Read(2), site.Flag(3))};
