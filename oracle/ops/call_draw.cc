@@ -46,7 +46,7 @@ aten::Argument CallDraw::DrawArgument(const Parameter& parameter) {
   if (type == "int") return Scalar::FromInt(DrawInt(name));
   if (type == "bool") return Scalar::FromBool(random_.OneIn(name == "transposed" ? 6 : 2));
   if (type == "str") return DrawText(name);
-  if (type == "ScalarType") return RandomDType(random_);
+  if (type == "ScalarType") return DrawDType();
   if (type == "MemoryFormat") return static_cast<aten::MemoryFormat>(random_.Below(4));
   return parameter.default_value.value_or(aten::Argument());
 }
@@ -54,6 +54,12 @@ aten::Argument CallDraw::DrawArgument(const Parameter& parameter) {
 int CallDraw::Dim() {
   if (!dim_) dim_ = random_.Below(rank());
   return *dim_;
+}
+
+graph::DType CallDraw::DrawDType() {
+  using enum graph::DType;
+  if (!options_.other_dtypes) return RandomDType(random_);
+  return random_.Pick({kComplex64, kComplex64, kComplex128, kU16, kU32, kU64, kF8E5M2, kF8E4M3FN});
 }
 
 Scalar CallDraw::DrawNumber() {

@@ -18,8 +18,9 @@ namespace dynamo::oracle::ops {
 class CallDraw {
  public:
   struct Options {
-    bool chained = false;   // The first tensor is one that the draft has already.
-    bool extremes = false;  // Numbers may be huge or not finite.
+    bool chained = false;       // The first tensor is one that the draft has already.
+    bool extremes = false;      // Numbers may be huge or not finite.
+    bool other_dtypes = false;  // Dtypes may be ones that have no generated code.
   };
 
   // New inputs are added to `draft`.
@@ -33,6 +34,7 @@ class CallDraw {
   graph::aten::Argument DrawArgument(const Parameter& parameter);
 
   // In call_draw.cc.
+  graph::DType DrawDType();
   graph::Scalar DrawNumber();
   double DrawFloat(std::string_view name);
   std::int64_t DrawInt(std::string_view name);

@@ -64,7 +64,7 @@ Variable CallDraw::DrawFirstTensor(std::string_view name) {
   if (options_.chained) return recent ? *recent : draft_.NewInput(random_, draft_.first_input);
   const int rank = random_.Pick({0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5});
   const bool is_probability = schema_.Has("target") && random_.OneIn(2);
-  return draft_.NewInput(random_, {RandomDType(random_), RandomSizes(random_, rank, draft_.budget)},
+  return draft_.NewInput(random_, {DrawDType(), RandomSizes(random_, rank, draft_.budget)},
                          is_probability ? "\"unit\"" : "");
 }
 

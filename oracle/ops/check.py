@@ -17,13 +17,11 @@ from oracle.ops.eager import Call, Graph
 from oracle.ops.observation import Inputs, Observation, are_identical, observe
 from oracle.ops.reference import Reference
 
-_ISA_VARIABLE = "CDYNAMO_CPU_ISA"
-
 
 @contextlib.contextmanager
-def _settings(isa: str, threads: int) -> Iterator[None]:
-    former_isa, former_threads = os.environ.get(_ISA_VARIABLE, ""), torch.get_num_threads()
-    os.environ[_ISA_VARIABLE] = isa
+def _settings(variables: dict[str, str], threads: int) -> Iterator[None]:
+    former_variables, former_threads = {name: os.environ.get(name, "") for name in variables}, torch.get_num_threads()
+    os.environ.update(variables)
     if threads != former_threads:
         torch.set_num_threads(threads)
     try:
@@ -31,19 +29,27 @@ def _settings(isa: str, threads: int) -> Iterator[None]:
             yield
     finally:
         cdynamo.reset()
-        os.environ[_ISA_VARIABLE] = former_isa
+        os.environ.update(former_variables)
         if threads != former_threads:
             torch.set_num_threads(former_threads)
 
 
+def _may_race(error: str, other: str) -> bool:
+    """A kernel reports the bad element that any of its threads meets first."""
+    return torch.get_num_threads() > 1 and error.partition(":")[0] == other.partition(":")[0]
+
+
 def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
+    """Raises an AssertionError unless `got` is what a correct compilation of `graph` may do."""
     reference = Reference()
     want = observe(eager.with_hook(graph, reference.call), inputs)
     if got.error != want.error and reference.may_diverge:
         raise eager.Undefined
+    if got.error != want.error and _may_race(got.error, want.error):
+        raise eager.Undefined
     assert got.error == want.error, f"raised {got.error or 'nothing'}, but eager raised {want.error or 'nothing'}"
     for subject, fact in want.facts.items():
-        if subject == "the random state" and reference.may_diverge:
+        if (subject == "the random state" and reference.may_diverge) or ("offset" in subject and reference.kept_offset):
             continue
         assert got.facts[subject] == fact, f"{subject} is {got.facts[subject]}, but in eager {fact}"
     for name, tensor in want.data.items():
@@ -100,13 +106,13 @@ def _compare(graph: Graph, inputs: Inputs) -> dict[str, int]:
     return tallies
 
 
-def check(graph: Graph, inputs: Inputs, isa: str = "", threads: int = 1) -> dict[str, int]:
+def check(graph: Graph, inputs: Inputs, isa: str = "", threads: int = 1, guard_pages: str = "") -> dict[str, int]:
     """Raises an AssertionError that describes the first difference, and otherwise says how the ops ran.
 
-    `graph` calls ops through its global `aten`. `inputs` makes its arguments from a `memory.Memories`. The compiled graph
-    runs twice, with an inaccessible page first after each storage and then before it.
+    `graph` calls ops through its global `aten`. `inputs` makes its arguments from a `memory.Memories`. The compiled
+    graph runs twice, with an inaccessible page first after each storage and then before it.
     """
-    with _settings(isa, threads):
+    with _settings({"CDYNAMO_CPU_ISA": isa, "CDYNAMO_GUARD_PAGES": guard_pages}, threads):
         try:
             return _compare(graph, inputs)
         except eager.Undefined:

@@ -1,5 +1,6 @@
 """Runs a case's graph in eager, with a hook around each ATen call."""
 
+import itertools
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -44,9 +45,20 @@ class Call:
         positional = [values.pop(parameter.name) for parameter in self.op._schema.arguments if not parameter.kwarg_only]
         return self.op(*positional, **values)
 
+    def count(self, tensor_id: int) -> int:
+        return sum(id(tensor) == tensor_id for tensor in tensors_in([*self.arguments.values()]))
+
+    @property
+    def is_pointwise(self) -> bool:
+        family = self.name.partition(".")[0]
+        packet = getattr(torch.ops.aten, family.removesuffix("_"), self.op.overloadpacket)
+        return family not in ("max", "min") and any(
+            torch.Tag.pointwise in getattr(packet, name).tags for name in packet
+        )
+
     def written(self) -> Iterator[Tensor]:
         for parameter in self.op._schema.arguments:
-            if parameter.is_write or parameter.name.startswith("running_"):
+            if parameter.is_write or (parameter.name.startswith("running_") and self.arguments.get("training")):
                 yield from tensors_in(self.arguments[parameter.name])
 
 
@@ -85,7 +97,27 @@ def _may_trap(call: Call) -> bool:
     )
 
 
+def _ignores_strides(call: Call) -> bool:
+    """Whether eager's kernel assumes a layout that the tensor does not have, and so leaves its memory."""
+    if call.name in ("tril.out", "triu.out"):  # One stride must lead from each matrix to the next.
+        out = call.arguments["out"]
+        return any(out.stride(dim) != out.stride(dim + 1) * out.size(dim + 1) for dim in range(out.dim() - 3))
+    if call.name in ("median.dim", "nanmedian.dim"):  # A stride of 0 is taken for 1.
+        tensor, dim = call.arguments["self"], call.arguments["dim"]
+        return bool(-tensor.dim() <= dim < tensor.dim() and tensor.stride(dim) == 0 and tensor.size(dim) > 1)
+    return False
+
+
+def _may_crash_onednn(call: Call) -> bool:
+    """Its grouped convolution of 16-bit floats can crash if a window lies wholly in the padding."""
+    if call.name != "convolution" or call.arguments["input"].itemsize != 2 or call.arguments["groups"] == 1:
+        return False
+    paddings, dilations = (itertools.cycle(call.arguments[name]) for name in ("padding", "dilation"))
+    axes = zip(call.arguments["weight"].shape[2:], paddings, dilations, strict=False)
+    return any(padding > dilation * (taps - 1) for taps, padding, dilation in axes)
+
+
 def run_if_defined(call: Call) -> Any:
-    if _may_trap(call):
+    if _may_trap(call) or _ignores_strides(call) or _may_crash_onednn(call):
         raise Undefined
     return call.run()

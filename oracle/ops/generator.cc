@@ -56,6 +56,7 @@ class Generator {
   void ChooseSettings(const std::vector<std::string>& isas) {
     const int isa = random_.Below(std::ssize(isas));
     if (isa > 0) draft_.test.isa = isas[isa];
+    draft_.test.guard_pages = random_.Pick({"", "", "", "", "after", "before"});
     draft_.budget = random_.OneIn(60) ? kLargeBudget : random_.Pick({20, 70, 70, 200, 200, 600, 1800});
     if (draft_.budget == kLargeBudget || random_.OneIn(12)) draft_.test.threads = random_.Pick({2, 3, 4, 7});
     draft_.values = random_.Pick({"\"small\"", "\"small\"", "\"normal\"", "\"normal\"", "\"normal\"", "\"unit\"",
@@ -91,9 +92,12 @@ class Generator {
 
   void AddRejected(const Schema& schema) {
     if (IsUnchecked(schema) || draft_.budget == kLargeBudget) return;
+    const bool other_dtypes = random_.OneIn(4);
     for (int attempt = 0; attempt < kChainedAttempts; ++attempt) {
       Draft trial = draft_;
-      Step step = CallDraw(catalog_, schema, trial, random_, {.chained = random_.OneIn(2)}).Draw();
+      Step step =
+          CallDraw(catalog_, schema, trial, random_, {.chained = random_.OneIn(2), .other_dtypes = other_dtypes})
+              .Draw();
       if (trial.scope.Infer(step).verdict == Verdict::kOk) continue;
       step.rejected = true;
       step.results = {trial.scope.NextVariable()};

@@ -9,9 +9,13 @@ import math
 import torch
 from torch import Tensor
 
+_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+COMPUTABLE = (torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
 
 def wide_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.float64 if dtype.is_floating_point else torch.int64
+    """Of a complex number, only the real part is followed."""
+    return torch.float64 if dtype.is_floating_point or dtype.is_complex else torch.int64
 
 
 def _rank(numbers: Tensor) -> Tensor:
@@ -32,12 +36,13 @@ def exactly(tensor: Tensor) -> Tensor:
 
 def anything(tensor: Tensor) -> Tensor:
     rows = exactly(tensor)
-    if tensor.is_floating_point():
+    if rows.is_floating_point():
         rows[..., 1:] = torch.tensor([-math.inf, math.inf, 1])
     elif tensor.dtype == torch.bool:
         rows[..., 1:3] = torch.tensor([0, 1])
     else:
-        rows[..., 1:3] = torch.tensor([torch.iinfo(tensor.dtype).min, torch.iinfo(tensor.dtype).max])
+        limits = torch.iinfo(tensor.dtype if tensor.dtype in _INTEGERS else torch.int64)
+        rows[..., 1:3] = torch.tensor([limits.min, limits.max])
     return rows
 
 

@@ -7,6 +7,8 @@ import mmap
 
 import torch
 
+from oracle.ops.intervals import COMPUTABLE
+
 Values = str | range
 
 _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
@@ -26,6 +28,11 @@ def _special_values(dtype: torch.dtype) -> torch.Tensor:
 
 @functools.lru_cache(maxsize=32)
 def _data(dtype: torch.dtype, length: int, values: Values, seed: int) -> torch.Tensor:
+    if dtype not in COMPUTABLE:
+        real = _data(
+            torch.float32 if dtype.is_floating_point or dtype.is_complex else torch.int64, length, values, seed
+        )
+        return (torch.complex(real, real.flip(0)) if dtype.is_complex else real).to(dtype)
     source = torch.Generator().manual_seed(seed)
 
     def integers(low: int, end: int) -> torch.Tensor:

@@ -3,8 +3,10 @@
 #include <Python.h>
 
 #include <cstring>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -63,6 +65,13 @@ aten::TensorId ReadPosition(PyObject* object) {
   return object == Py_None ? aten::TensorId() : aten::TensorId{static_cast<int>(ReadInt(Field(object, "index").get()))};
 }
 
+std::optional<DType> DTypeNamed(std::string_view name) {
+  for (DType dtype : graph::kComputableDTypes) {
+    if (TorchName(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
+
 aten::Argument ReadArgument(PyObject* object) {
   if (object == Py_None) return {};
   if (PyBool_Check(object)) return Scalar::FromBool(object == Py_True);
@@ -74,9 +83,7 @@ aten::Argument ReadArgument(PyObject* object) {
     return Map(object, ReadPosition);
   }
   const std::string name = bridge::Str(object);
-  for (DType dtype : graph::kComputableDTypes) {
-    if (TorchName(dtype) == name) return dtype;
-  }
+  if (const std::optional<DType> dtype = DTypeNamed(name)) return *dtype;
   using enum aten::MemoryFormat;
   for (aten::MemoryFormat format : {kContiguous, kPreserve, kChannelsLast, kChannelsLast3d}) {
     if (TorchName(format) == name) return format;
@@ -122,10 +129,9 @@ Ref Pack(std::span<const Element> elements) {
 }
 
 Operand ReadOperand(PyObject* object) {
-  Operand operand{std::get<DType>(ReadArgument(Field(object, "dtype").get())),
-                  ReadInts(Field(object, "sizes").get()),
-                  ReadInts(Field(object, "strides").get()),
-                  {}};
+  const std::optional<DType> dtype = DTypeNamed(Text(object, "dtype"));
+  if (!dtype) throw std::invalid_argument("an operand's dtype has no arithmetic");
+  Operand operand{*dtype, ReadInts(Field(object, "sizes").get()), ReadInts(Field(object, "strides").get()), {}};
   const Ref rows = Checked(Ref::Steal(PyBytes_FromObject(Field(object, "rows").get())));
   const std::string_view bytes(PyBytes_AS_STRING(rows.get()), PyBytes_GET_SIZE(rows.get()));
   operand.elements = IsFloat(operand.dtype) ? Unpack<double>(bytes) : Unpack<std::int64_t>(bytes);
@@ -137,6 +143,12 @@ template <typename Strings>
 Ref NewStrings(const Strings& strings) {
   std::vector<Ref> items;
   std::ranges::transform(strings, std::back_inserter(items), bridge::NewString);
+  return bridge::NewTuple(items);
+}
+
+Ref NewInts(IntSpan ints) {
+  std::vector<Ref> items;
+  std::ranges::transform(ints, std::back_inserter(items), bridge::NewInt);
   return bridge::NewTuple(items);
 }
 
@@ -167,7 +179,9 @@ Ref Bound(Arguments arguments) {
   if (!bounds) return Ref::Borrow(Py_None);
   std::vector<Ref> tensors;
   for (const Operand& tensor : bounds->tensors) {
-    tensors.push_back(IsFloat(tensor.dtype) ? Pack<double>(tensor.elements) : Pack<std::int64_t>(tensor.elements));
+    const Ref rows = IsFloat(tensor.dtype) ? Pack<double>(tensor.elements) : Pack<std::int64_t>(tensor.elements);
+    tensors.push_back(bridge::NewTuple({bridge::NewString(TorchName(tensor.dtype)).get(), NewInts(tensor.sizes).get(),
+                                        NewInts(tensor.strides).get(), rows.get()}));
   }
   return bridge::NewTuple(
       {bounds->may_pass ? Py_True : Py_False, bounds->may_fail ? Py_True : Py_False, bridge::NewTuple(tensors).get()});

@@ -25,7 +25,8 @@ def _facts(tensors: dict[str, Tensor]) -> dict[str, object]:
     facts: dict[str, object] = {"tensors": list(tensors)}
     for name, tensor in tensors.items():
         facts[f"{name}: dtype and sizes"] = tensor.dtype, tuple(tensor.shape)
-        facts[f"{name}: strides and offset"] = tensor.stride(), tensor.storage_offset()
+        facts[f"{name}: strides"] = tensor.stride()
+        facts[f"{name}: offset"] = tensor.storage_offset()
         facts[f"{name}: identity"] = names[id(tensor)]
         facts[f"{name}: storage"] = owners.setdefault(tensor.untyped_storage()._cdata, name)
         facts[f"{name}: _base"] = None if tensor._base is None else names.get(id(tensor._base), "a hidden tensor")
@@ -50,9 +51,11 @@ def observe(graph: Graph, inputs: Inputs, flush_with_end: bool = True) -> Observ
 
 
 def _same_elements(a: Tensor, b: Tensor) -> bool:
+    if a.is_complex():
+        return _same_elements(a.real, b.real) and _same_elements(a.imag, b.imag)
     if not a.is_floating_point():
         return torch.equal(a, b)
-    bits = {2: torch.int16, 4: torch.int32, 8: torch.int64}[a.itemsize]
+    bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.itemsize]
     return torch.equal(a.view(bits), b.view(bits)) or bool(
         ((a.view(bits) == b.view(bits)) | a.isnan() & b.isnan()).all()
     )

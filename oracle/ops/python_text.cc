@@ -48,7 +48,7 @@ std::string Expression(const aten::Argument& argument) {
                         [](const aten::TensorList& list) { return absl::StrCat("[", Names(list), "]"); },
                         [](graph::Scalar number) { return Literal(number); },
                         [](const graph::Sizes& sizes) { return List(ToInts(sizes)); },
-                        [](graph::DType dtype) { return std::string(TorchName(dtype)); },
+                        [](graph::DType dtype) { return TorchName(dtype); },
                         [](aten::MemoryFormat format) { return std::string(TorchName(format)); },
                         [](const std::string& text) { return absl::StrCat("\"", text, "\""); },
                         [](const auto& /*none*/) { return std::string("None"); },
@@ -108,15 +108,19 @@ std::string GraphFunction(const TestCase& test) {
 std::string ToPython(const TestCase& test) {
   return absl::StrCat(kImports, "def test_graph():\n", InputsFunction(test), "\n", GraphFunction(test),
                       "\n    check(graph, inputs", test.isa.empty() ? "" : absl::StrCat(", isa=\"", test.isa, "\""),
-                      test.threads == 1 ? "" : absl::StrCat(", threads=", test.threads), ")\n");
+                      test.threads == 1 ? "" : absl::StrCat(", threads=", test.threads),
+                      test.guard_pages.empty() ? "" : absl::StrCat(", guard_pages=\"", test.guard_pages, "\""), ")\n");
 }
 
-std::string_view TorchName(graph::DType dtype) {
-  constexpr std::string_view kNames[] = {"torch.bool",    "torch.uint8",  "torch.int8",    "torch.int16",
-                                         "torch.int32",   "torch.int64",  "torch.float16", "torch.bfloat16",
-                                         "torch.float32", "torch.float64"};
-  static_assert(std::size(kNames) == std::size(graph::kComputableDTypes));
-  return kNames[std::ranges::find(graph::kComputableDTypes, dtype) - std::begin(graph::kComputableDTypes)];
+std::string TorchName(graph::DType dtype) {
+  using enum graph::DType;
+  if (dtype == kBool) return "torch.bool";
+  if (dtype == kBF16) return "torch.bfloat16";
+  if (dtype == kF8E5M2 || dtype == kF8E4M3FN) return dtype == kF8E5M2 ? "torch.float8_e5m2" : "torch.float8_e4m3fn";
+  const char letter = graph::Name(dtype).front();
+  const std::string_view integer = letter == 'u' ? "uint" : "int";
+  const std::string_view inexact = letter == 'f' ? "float" : "complex";
+  return absl::StrCat("torch.", letter == 'u' || letter == 'i' ? integer : inexact, 8 * ByteSize(dtype));
 }
 
 std::string_view TorchName(aten::MemoryFormat format) {

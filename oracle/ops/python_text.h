@@ -14,8 +14,8 @@ namespace dynamo::oracle::ops {
 // A module with the function `test_graph`.
 std::string ToPython(const TestCase& test);
 
-// Such as "torch.float32" and "torch.channels_last". The dtype is a computable one.
-std::string_view TorchName(graph::DType dtype);
+// Such as "torch.float32" and "torch.channels_last".
+std::string TorchName(graph::DType dtype);
 std::string_view TorchName(graph::aten::MemoryFormat format);
 
 }  // namespace dynamo::oracle::ops

@@ -6,20 +6,29 @@ Eager's result then judges those intervals.
 """
 
 import dataclasses
+import itertools
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from oracle.ops import _ops, intervals, lowering
-from oracle.ops.eager import Call, tensors_in
+from oracle.ops.eager import Call, Undefined, tensors_in
 
 
-class Operand(NamedTuple):
-    dtype: torch.dtype
+class Packed(NamedTuple):
+    """A tensor of intervals on its way to or from the interpreter, in row-major order."""
+
+    dtype: str
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
-    rows: bytes
+    rows: bytes | bytearray
+
+
+class _Bounds(NamedTuple):
+    may_pass: bool
+    may_fail: bool
+    tensors: list[Packed]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +40,25 @@ def _storage_key(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def _unpack(rows: bytearray, like: Tensor) -> Tensor:
-    if not rows:
-        return intervals.exactly(like)
-    return torch.frombuffer(rows, dtype=intervals.wide_dtype(like.dtype)).view(*like.shape, 4)
+def _bound(call: Call, operands: dict[int, Tensor], before: dict[int, Tensor]) -> _Bounds | None:
+    def encode(value: object) -> object:
+        if isinstance(value, list):
+            return [*map(encode, value)]
+        return _Position([*operands].index(id(value))) if isinstance(value, Tensor) else value
+
+    if not all(tensor.dtype in intervals.COMPUTABLE for tensor in operands.values()):
+        return None
+    packed = [Packed(str(t.dtype), t.shape, t.stride(), before[key].numpy().tobytes()) for key, t in operands.items()]
+    bounds = _ops.bound(call.name, [*map(encode, call.arguments.values())], packed)
+    return bounds and _Bounds(bounds[0], bounds[1], [Packed(*tensor) for tensor in bounds[2]])
+
+
+def _unpack(call: Call, packed: Packed, eager: Tensor) -> Tensor:
+    layout = str(eager.dtype), tuple(eager.shape), eager.stride()
+    assert packed[:3] == layout, f"the rule of {call.name} gives {packed[:3]}, but eager gives {layout}"
+    if not packed.rows:
+        return intervals.exactly(eager)
+    return torch.frombuffer(packed.rows, dtype=intervals.wide_dtype(eager.dtype)).view(*eager.shape, 4)
 
 
 class Reference:
@@ -42,6 +66,7 @@ class Reference:
 
     def __init__(self) -> None:
         self.may_diverge = False  # Whether rounding, or uninitialised memory, may decide if a call raises.
+        self.kept_offset = False  # Whether a new tensor took over an input's storage offset: a known difference.
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}  # With a tensor that keeps the storage alive.
 
     def read(self, tensor: Tensor) -> Tensor:
@@ -66,38 +91,40 @@ class Reference:
         operands = {id(tensor): tensor for tensor in tensors_in([*call.arguments.values()])}
         before = {key: self.read(tensor) for key, tensor in operands.items()}
         exact = all(intervals.is_exact(rows).all() for rows in before.values())
-        bounds = self._bound(call, operands, before)
-        self.may_diverge |= not exact and (bounds is None or bounds[1])
-        returned = call.run()
+        reads_own_writes = self._reads_own_writes(call, operands)
+        if reads_own_writes and (torch.get_num_threads() > 1 or "mm" in call.name or "mv" in call.name):
+            raise Undefined  # Threads race, and BLAS cuts its blocks by their addresses.
+        bounds = None if reads_own_writes else _bound(call, operands, before)
+        self.may_diverge |= not exact and (bounds is None or bounds.may_fail)
+        try:
+            returned = call.run()
+        except Exception as error:
+            assert bounds is None or bounds.may_fail, f"the lowering of {call.name} passes, but eager raises {error!r}"
+            raise
+        assert bounds is None or bounds.may_pass, f"the lowering of {call.name} fails a check that eager passes"
 
         results = list(tensors_in(returned))
         old = {_storage_key(tensor) for tensor in operands.values()}
         written = {id(tensor) for tensor in call.written()}
-        tensors = [*results, *operands.values()]
         changed = [_storage_key(result) not in old for result in results] + [key in written for key in operands]
+        self.kept_offset |= call.name.endswith("_scatter") and returned.storage_offset() != 0
         judge = lowering.Judge(call, before)
-        for k, tensor in enumerate(tensors):
-            if not changed[k]:
-                continue
+        for k, tensor in itertools.compress(enumerate([*results, *operands.values()]), changed):
             if "empty" in call.name or (bounds is None and not exact):
                 rows = intervals.anything(tensor)
             elif bounds is None:
                 rows = intervals.exactly(tensor)
             else:
-                assert bounds[0], f"the lowering of {call.name} fails a check that eager passes"
-                rows = _unpack(bounds[2][k], tensor)
+                rows = _unpack(call, bounds.tensors[k], tensor)
                 judge.check(k, rows, tensor)
             self._write(tensor, intervals.including(rows, tensor))
         return returned
 
-    @staticmethod
-    def _bound(
-        call: Call, operands: dict[int, Tensor], before: dict[int, Tensor]
-    ) -> tuple[bool, bool, tuple[bytearray, ...]] | None:
-        def encode(value: object) -> object:
-            if isinstance(value, list):
-                return [*map(encode, value)]
-            return _Position([*operands].index(id(value))) if isinstance(value, Tensor) else value
-
-        packed = [Operand(t.dtype, t.shape, t.stride(), before[key].numpy().tobytes()) for key, t in operands.items()]
-        return _ops.bound(call.name, [*map(encode, call.arguments.values())], packed)
+    def _reads_own_writes(self, call: Call, operands: dict[int, Tensor]) -> bool:
+        """Such a call is never generated, since its result depends on the order of eager's kernel."""
+        for target, other in itertools.product(call.written(), operands.values()):
+            if other is not target and _storage_key(other) == _storage_key(target):
+                written, read = self._locate(target)[1], self._locate(other)[1]
+                if torch.isin(written, read).any() and not (call.is_pointwise and torch.equal(written, read)):
+                    return True
+        return False

@@ -78,6 +78,7 @@ class Shrinker {
     for (Variable output : test_.outputs) Try([&](TestCase& test) { std::erase(test.outputs, output); });
     Try([](TestCase& test) { test.threads = 1; });
     Try([](TestCase& test) { test.isa.clear(); });
+    Try([](TestCase& test) { test.guard_pages.clear(); });
     SimplifyInputs();
     ShrinkSizes();
     UseDefaults();

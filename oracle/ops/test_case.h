@@ -48,6 +48,7 @@ struct TestCase {
   std::vector<Variable> outputs;
   std::string isa;  // Empty for the widest.
   int threads = 1;
+  std::string guard_pages;  // A value for CDYNAMO_GUARD_PAGES.
 };
 
 // Follows the tensors of a case as its inputs and steps are added.

@@ -1,0 +1,80 @@
+"""Calls whose lowering is easy to get wrong, each checked against eager."""
+
+import pytest
+import torch
+
+from oracle.ops.check import check
+
+aten = torch.ops.aten
+
+
+def given(*tensors):
+    return lambda memory: [tensor.clone() for tensor in tensors]
+
+
+def strided(*layouts, dtype=torch.float32):
+    return lambda memory: [
+        memory(dtype, 64, "normal", seed).as_strided(*layout).data for seed, layout in enumerate(layouts)
+    ]
+
+
+ZEROS = torch.tensor([0.0, -0.0, 0.0, -0.0])
+SIGNS = torch.tensor([1.0, 1.0, -1.0, -1.0])
+
+GENERATED = {
+    "sub by an integer 0": (lambda a, b: [aten.sub.Tensor(a, b, alpha=0)], given(ZEROS, SIGNS)),
+    "sub by a float 0": (lambda a, b: [aten.sub.Tensor(a, b, alpha=0.0)], given(ZEROS, SIGNS)),
+    "rsub by an integer 0": (lambda a, b: [aten.rsub.Tensor(b, a, alpha=0)], given(ZEROS, SIGNS)),
+    "sum of a lone -0": (lambda a: [aten.sum.dim_IntList(a, [0]), aten.mean.default(a)], given(torch.tensor(-0.0))),
+    "norm of a lone element": (
+        lambda a, b: [
+            aten.norm.ScalarOpt_dim(a, -3e38, [0]),
+            aten.norm.ScalarOpt_dim(b, -3e38, [0]),
+            aten.linalg_vector_norm.default(a, -3e38, [0]),
+            aten.linalg_vector_norm.default(b, -3e38, [0]),
+        ],
+        given(torch.tensor([1.5]), torch.tensor(1.5)),
+    ),
+    "layer norm without a bias": (
+        lambda a, weight: [aten.native_layer_norm.default(a, [4], weight, None, 0.1)],
+        given(SIGNS, ZEROS),
+    ),
+    "variance far from zero": (lambda a: [aten.var.correction(a)], given(torch.full([99], 1000.3))),
+    "addr of a transposed addend": (
+        lambda a, b, c: [aten.addr.default(a, b, c)],
+        strided(([3, 4], [1, 3]), ([3], [1]), ([4], [1])),
+    ),
+}
+
+LEFT_TO_ATEN = {
+    "causal attention with a negative scale": (
+        lambda q, k: [aten._scaled_dot_product_flash_attention_for_cpu.default(q, k, k, 0.0, True, scale=-1.0)],
+        strided(([1, 1, 2, 3], [6, 6, 3, 1]), ([1, 1, 5, 3], [15, 15, 3, 1])),
+    ),
+    "grouped convolution of one channels-last pixel": (
+        lambda x, w: [aten.convolution.default(x, w, None, [1], [0], [1], False, [0], 3)],
+        strided(([4, 3, 1], [3, 1, 3]), ([3, 1, 1], [1, 1, 1]), dtype=torch.float16),
+    ),
+    "index_put of transposed values at repeated indices": (
+        lambda x, index, values: [aten.index_put.default(x, [index], values)],
+        given(torch.zeros(3), torch.tensor([[0, 1], [1, 2]]), torch.tensor([[1.0, 2.0], [3.0, 4.0]]).t()),
+    ),
+    "group norm with a strided weight": (
+        lambda x, w: [aten.native_group_norm.default(x, w, None, 2, 3, 4, 3, 1e-5)],
+        strided(([2, 3, 4], [12, 4, 1]), ([3], [2])),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_generated_code_agrees_with_eager(name):
+    tallies = check(*GENERATED[name])
+    assert tallies["ops generated"] > 0
+    assert tallies["ops run by ATen"] == 0
+
+
+@pytest.mark.parametrize("name", LEFT_TO_ATEN)
+def test_a_quirk_of_eager_is_left_to_it(name):
+    tallies = check(*LEFT_TO_ATEN[name])
+    assert tallies["ops generated"] == 0
+    assert "graphs judged by intervals" not in tallies
