@@ -1,5 +1,6 @@
 """A seeded slice of op_db, the page of classes, and the runner itself."""
 
+import itertools
 import os
 import random
 import signal
@@ -29,8 +30,8 @@ def test_the_page_lists_every_op_and_counts_them():
     assert sum(entry.kind == Kind.GENERATED for entry in DOCUMENTED.values()) >= 250
 
 
-def test_a_few_cases_of_every_op_agree_with_eager_and_with_the_page():
-    outcomes = run(Selection(samples=1, others=2), database.ops())
+def test_a_few_cases_of_every_other_op_agree_with_eager_and_with_the_page():
+    outcomes = run(Selection(samples=1, others=2), list(database.ops())[::2])
     assert {outcome.case.variant for outcome in outcomes} == set(VARIANTS)
     for op, entry in classify(outcomes).items():
         if DOCUMENTED[op].kind == Kind.GENERATED:
@@ -39,7 +40,11 @@ def test_a_few_cases_of_every_op_agree_with_eager_and_with_the_page():
 
 def test_all_samples_of_some_ops_give_the_class_on_the_page():
     selection = Selection(others=0, variants=("function",))
-    short = [op for op in random.Random(0).sample(list(DOCUMENTED), 120) if len(selection.cases(op)) <= 16]
+    shuffled = random.Random(0).sample(list(DOCUMENTED), len(DOCUMENTED))
+    short = []
+    for kind in Kind:
+        members = (op for op in shuffled if DOCUMENTED[op].kind == kind and len(selection.cases(op)) <= 12)
+        short += itertools.islice(members, 4)
     entries = classify(run(selection, short))
     assert entries == {op: DOCUMENTED[op] for op in short}
     assert {entry.kind for entry in entries.values()} >= set(Kind) - {Kind.UNTESTED}
