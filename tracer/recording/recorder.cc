@@ -81,6 +81,14 @@ bool IsShortLstm(const Modes& modes, PyObject* callable, PyObject* args) {
          sizes[argument(kBatchFirst) == Py_True ? 1 : 0] * passes <= kMaxSteps;
 }
 
+// Unless it needs gradients, eager has a kernel for this that returns a new contiguous tensor. On tensors like ours,
+// PyTorch expands it to a view of a 2-D pooling, which follows the input's layout.
+bool IsMaxPool1d(PyObject* callable) {
+  static PyObject* const spellings[] = {TorchAttr("max_pool1d"), TorchAttr("ops.aten.max_pool1d"),
+                                        TorchAttr("ops.aten.max_pool1d.default")};
+  return std::ranges::count(spellings, callable) != 0;
+}
+
 Ref CallWithoutMkldnn(PyObject* callable, PyObject* args, PyObject* kwargs) {
   static PyObject* const set_enabled = TorchAttr("_C._set_mkldnn_enabled");
   bridge::Call(set_enabled, {Py_False});
@@ -144,6 +152,9 @@ class Recorder::Impl {
     PyObject* out = kwargs != nullptr ? PyDict_GetItemString(kwargs, "out") : nullptr;
     if (out != nullptr && AnyTensor(out, [&](PyObject* tensor) { return !log_.WrittenSince(first_call, tensor); })) {
       return absl::UnimplementedError("it does not write to `out`");
+    }
+    if (IsMaxPool1d(callable) && !RequiresGrad(result.get())) {
+      return Copy(result.get(), graph::ContiguousStrides(log_.TensorOf(result.get()).layout.sizes));
     }
     if (kind_ == CallKind::kDataGetter) status = log_.MarkUnversioned(result.get());
     if (!status.ok()) return status;

@@ -365,3 +365,7 @@ def test_bad_input_raises_as_in_eager(name: str) -> None:
         return raised.type, str(raised.value), x.tolist(), i.tolist()
 
     assert outcome(cdynamo.compile(FAILURES[name])) == outcome(FAILURES[name])
+
+
+def test_max_pool1d_is_contiguous_whatever_its_input() -> None:
+    check(lambda x: (F.max_pool1d(x.transpose(1, 2), 2), F.max_pool1d(x, 2)), randn((2, 6, 4)))
