@@ -27,13 +27,8 @@ GENERATED = {
     "rsub by an integer 0": (lambda a, b: [aten.rsub.Tensor(b, a, alpha=0)], given(ZEROS, SIGNS)),
     "sum of a lone -0": (lambda a: [aten.sum.dim_IntList(a, [0]), aten.mean.default(a)], given(torch.tensor(-0.0))),
     "norm of a lone element": (
-        lambda a, b: [
-            aten.norm.ScalarOpt_dim(a, -3e38, [0]),
-            aten.norm.ScalarOpt_dim(b, -3e38, [0]),
-            aten.linalg_vector_norm.default(a, -3e38, [0]),
-            aten.linalg_vector_norm.default(b, -3e38, [0]),
-        ],
-        given(torch.tensor([1.5]), torch.tensor(1.5)),
+        lambda a: [aten.norm.ScalarOpt_dim(a, -3e38, [0]), aten.linalg_vector_norm.default(a, -3e38, [0])],
+        given(torch.tensor([1.5])),
     ),
     "layer norm without a bias": (
         lambda a, weight: [aten.native_layer_norm.default(a, [4], weight, None, 0.1)],
@@ -47,6 +42,24 @@ GENERATED = {
 }
 
 LEFT_TO_ATEN = {
+    "norm without dimensions": (lambda a: [aten.linalg_vector_norm.default(a, -3e38)], given(torch.tensor(1.5))),
+    "addmm of an empty product": (
+        lambda a, b: [aten.addmm.default(a, b, b.t())],
+        given(torch.tensor(-0.0), torch.ones(2, 0)),
+    ),
+    "addmv of an empty product": (
+        lambda a, b, c: [aten.addmv.default(a, b, c, beta=0.25)],
+        given(torch.tensor(1.0).bfloat16(), torch.ones(5, 0).bfloat16(), torch.ones(0).bfloat16()),
+    ),
+    "addmm with a vast alpha": (lambda a: [aten.addmm.default(a, a, a, alpha=2**62)], given(SIGNS.view(2, 2))),
+    "isin of repeats said to be unique": (
+        lambda a, b: [aten.isin.Tensor_Tensor(a, b, assume_unique=True)],
+        given(SIGNS, torch.arange(2.0, 30)),
+    ),
+    "convolution with a weight of one pixel and a gap": (
+        lambda x, w: [aten.convolution.default(x, w, None, [2, 1], [1, 1], [1, 1], False, [0, 0], 1)],
+        strided(([2, 1, 1, 1], [1, 1, 1, 1]), ([2, 1, 1, 1], [3, 1, 3, 3])),
+    ),
     "causal attention with a negative scale": (
         lambda q, k: [aten._scaled_dot_product_flash_attention_for_cpu.default(q, k, k, 0.0, True, scale=-1.0)],
         strided(([1, 1, 2, 3], [6, 6, 3, 1]), ([1, 1, 5, 3], [15, 15, 3, 1])),
@@ -76,5 +89,5 @@ def test_generated_code_agrees_with_eager(name):
 @pytest.mark.parametrize("name", LEFT_TO_ATEN)
 def test_a_quirk_of_eager_is_left_to_it(name):
     tallies = check(*LEFT_TO_ATEN[name])
-    assert tallies["ops generated"] == 0
+    assert tallies.get("ops generated", 0) == 0
     assert "graphs judged by intervals" not in tallies

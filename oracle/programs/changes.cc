@@ -137,7 +137,7 @@ std::span<const Change> Changes() {
       {"max", {"max = min", "__builtins__['max'] = min", "max = min\n$Call\n$Call\ndel max"}},
       {"sum sorted",
        {"sum = lambda values: list(values or [0])[-1]\n$Call\ndel sum",
-        "sorted = lambda values, key=None: list(values)"}},
+        "sorted = functools.partial(sorted, reverse=True)"}},
 
       // The library's objects.
       {"tagged", {"tagged.append($K)", "Tagged.append = list.append", "ns = tagged"}},

@@ -19,6 +19,11 @@ std::span<const Group> StatementGroups() {
         "def f($Parameters):\n    $Body\n    return $T, x, y, $Any"}},
 
       {"Simple", 10, {"$X = $T", "$X = $T", "x = x + $T", "x = x + $I", "log.append($Any)"}},
+      // A write and a read that meet only if a change makes their two objects one.
+      {"Simple",
+       2,
+       {"ns[0] = $I\nx = x + ms[0]", "d['a'] = $I\nx = x + e['a']", "p.size = $I\nx = x + o.size",
+        "ms.append($I)\nx = x + len(ns)"}},
       {"Simple",
        3,
        {"$N = $I", "$N += $I", "s = $F", "flag = $B", "word = $S", "n, m = m, n", "x, y = $T, x", "x = y = $T",

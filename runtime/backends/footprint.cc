@@ -3,24 +3,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/strings/match.h"
 #include "bridge/torch/tensors.h"
 
 namespace dynamo::runtime {
 namespace {
 
 using graph::aten::TensorId;
-
-// Errs towards yes, which only costs a copy of the written inputs. Integers may be indices or divisors.
-bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const tracer::Operator& op) {
-  if (call.row == nullptr || call.effects.random || call.results.empty() || absl::StrContains(call.name, "entropy")) {
-    return true;
-  }
-  const bool divides = absl::StrContains(call.name, "div") || absl::StrContains(call.name, "remainder") ||
-                       absl::StrContains(call.name, "fmod");
-  if (op.is_view || (op.is_pointwise && !divides)) return false;
-  return std::ranges::any_of(tracer::Operands(call), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
-}
 
 void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
   const graph::aten::Program& program = recording.program;
@@ -59,7 +47,7 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
     if (call.effects.external) footprint.first_external = std::min(footprint.first_external, position);
     // Autograd judges a call by the history of the real inputs, which stand-ins do not have.
     const bool autograd_may_object = recording.needs_gradients && call.grad_enabled;
-    if (autograd_may_object || MayFail(program, call, *recording.calls[position].op))
+    if (autograd_may_object || tracer::MayFail(program, call, *recording.calls[position].op))
       footprint.last_fallible = position;
     for (const TensorId id : tracer::WrittenTensors(call)) {
       const int input = tracer::InputBehind(program, id);

@@ -7,6 +7,8 @@ export LSAN_OPTIONS=suppressions=$PWD/tools/sanitizers/leaks.txt:print_suppressi
 export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS:-}
 export TSAN_OPTIONS=halt_on_error=1:second_deadlock_stack=1:allocator_may_return_null=1:${TSAN_OPTIONS:-}
 
+# CPython's own allocator would hide its objects, and all that only they point to would look leaked.
+export PYTHONMALLOC=malloc
 # ThreadSanitizer cannot see how PyTorch's threads synchronise.
 export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
 

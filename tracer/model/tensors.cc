@@ -138,7 +138,8 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   if (Py_MakePendingCalls() < 0) return t.Interrupt();  // Such as a Ctrl-C that arrived inside the recorder.
   if (result.irreversible && !AvoidsBreaks(t)) {
     return t.Break(Reason::kTensorOperation,
-                   "it is a custom op that writes to a tensor, which a failure could not undo");
+                   "it is a custom op that writes to a tensor, or follows a differentiated write to an input, which a "
+                   "failure could not undo");
   }
   if (result.kind == CallResult::Kind::kReturned) return FromTorch(t, result.value);
   return Refuse(t, {result.kind == CallResult::Kind::kRaises ? absl::StatusCode::kInvalidArgument

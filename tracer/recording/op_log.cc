@@ -115,10 +115,17 @@ bool OpLog::WrittenSince(size_t first_call, PyObject* stand_in) const {
   return false;
 }
 
-bool OpLog::CustomOpWroteSince(size_t first_call) const {
-  return std::ranges::any_of(recording_.program.calls().subspan(first_call), [](const graph::aten::Call& call) {
-    return call.effects.external && !call.effects.written.empty();
-  });
+void OpLog::NoteIrreversible(const Pending& pending) {
+  const Program& program = recording_.program;
+  const graph::aten::Call& call = pending.call;
+  if ((call.effects.external && !call.effects.written.empty()) ||
+      (gave_input_history_ && MayFail(program, call, *pending.python.op))) {
+    irreversible_end_ = call_count() + 1;
+  }
+  gave_input_history_ |=
+      call.grad_enabled &&
+      std::ranges::any_of(WrittenTensors(call), [&](TensorId id) { return InputBehind(program, id) >= 0; }) &&
+      std::ranges::any_of(Operands(call), [&](TensorId id) { return RequiresGrad(entries_[id.index].stand_in); });
 }
 
 // The handler sees a `detach`, which is the same view but shares its version counter.
@@ -211,6 +218,7 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   }
   // Composite ops ask this of their arguments, and only sizes decide it.
   if (op.name == "is_same_size") return pending->structure;
+  NoteIrreversible(*pending);
   return Append(*std::move(pending));
 }
 

@@ -37,7 +37,8 @@ class OpLog {
   bool Owns(PyObject* stand_in) const { return ids_.contains(stand_in); }
   // Whether a call from position `first_call` on writes the storage of `stand_in`.
   bool WrittenSince(size_t first_call, PyObject* stand_in) const;
-  bool CustomOpWroteSince(size_t first_call) const;
+  // See CallResult::irreversible.
+  bool IrreversibleSince(size_t first_call) const { return irreversible_end_ > first_call; }
   // Notes that `stand_in` has just come from `Tensor.data`, so that writes to it and its views escape version counting.
   absl::Status MarkUnversioned(PyObject* stand_in);
 
@@ -91,6 +92,7 @@ class OpLog {
   absl::Status Reallocate(Pending& pending, TensorId id, const graph::aten::Layout& layout);
   // Also notes in `call` whether they count as new versions.
   absl::Status CheckWrites(graph::aten::Call& call) const;
+  void NoteIrreversible(const Pending& pending);
   absl::Status CheckNothingToSave(const graph::aten::Call& call) const;
   absl::StatusOr<bridge::Ref> Append(Pending pending);
   absl::StatusOr<std::vector<bridge::Ref>> AppendCompound(Compound compound, absl::Span<const TensorId> operands,
@@ -101,6 +103,8 @@ class OpLog {
 
   bool inference_;
   bool autocast_ = false;
+  bool gave_input_history_ = false;
+  size_t irreversible_end_ = 0;  // The position after the last irreversible call.
   Recording recording_;
   std::vector<Entry> entries_;  // By TensorId.
   absl::flat_hash_map<PyObject*, TensorId> ids_;

@@ -236,7 +236,7 @@ void Recorder::SetLocation(std::string_view file, int line) { impl_->log().SetLo
 CallResult Recorder::Call(PyObject* callable, PyObject* args, PyObject* kwargs) {
   const size_t first_call = call_count();
   absl::StatusOr<Ref> result = impl_->Call(callable, args, kwargs);
-  if (result.ok()) return {.value = *std::move(result), .irreversible = impl_->log().CustomOpWroteSince(first_call)};
+  if (result.ok()) return {.value = *std::move(result), .irreversible = impl_->log().IrreversibleSince(first_call)};
   return {
       .kind = absl::IsInvalidArgument(result.status()) ? CallResult::Kind::kRaises : CallResult::Kind::kUncapturable,
       .reason = std::string(result.status().message())};

@@ -28,7 +28,8 @@ struct CallResult {
   // For kReturned, what the call returned, with stand-ins for tensors. A stand-in is the very object passed in
   // wherever eager would return its argument.
   bridge::Ref value;
-  // It is a custom op that writes to a tensor. If it or a later op fails, the run cannot give way to eager.
+  // A failure from here on could not give way to eager: it is a custom op that writes to a tensor, or it may fail after
+  // autograd has recorded a write to an input.
   bool irreversible = false;
   std::string reason;  // For the other kinds.
 };

@@ -1,7 +1,9 @@
 #include "tracer/recording/recording.h"
 
+#include <algorithm>
 #include <variant>
 
+#include "absl/strings/match.h"
 #include "bridge/torch/torch.h"
 
 namespace dynamo::tracer {
@@ -80,6 +82,16 @@ absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes) {
   absl::InlinedVector<int64_t, 6> numbers;
   for (const graph::Size size : sizes) numbers.push_back(size.constant());
   return numbers;
+}
+
+bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op) {
+  if (call.row == nullptr || call.effects.random || call.results.empty() || absl::StrContains(call.name, "entropy")) {
+    return true;
+  }
+  const bool divides = absl::StrContains(call.name, "div") || absl::StrContains(call.name, "remainder") ||
+                       absl::StrContains(call.name, "fmod");
+  if (op.is_view || (op.is_pointwise && !divides)) return false;
+  return std::ranges::any_of(Operands(call), [&](TensorId id) { return IsInteger(program.tensor(id).dtype); });
 }
 
 }  // namespace dynamo::tracer

@@ -84,6 +84,9 @@ TensorIds WrittenTensors(const graph::aten::Call& call);
 graph::aten::TensorId BaseOf(const graph::aten::Program& program, graph::aten::TensorId id);
 int InputBehind(const graph::aten::Program& program, graph::aten::TensorId id);
 
+// Whether `call` may raise for some data. Errs towards yes: integers may be indices or divisors.
+bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op);
+
 // Sizes or strides as plain numbers. Recorded ones are all constants.
 absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes);
 

@@ -86,6 +86,7 @@ Values IsIn(const Site& site) {
   constexpr int kMostCandidates = 64;
   const Size candidates = Product(site.OperandSizes(1));
   Cover(candidates <= kMostCandidates && site.CommonType(0, 1) == site.CommonType(1, 2), "eager sorts or promotes");
+  Cover(!site.Flag(2), "eager trusts `assume_unique`, and repeated elements then find each other");
   const DType dtype = site.CommonType(0, 2);
   const Expr elements = site.Read(0).To(dtype).Wide().Reshape({Product(site.result_sizes()), 1});
   const Expr found = Eq(elements, site.Read(1).To(dtype).Wide().Reshape({candidates})).Reduce(ReduceKind::kAny, {1});

@@ -61,13 +61,16 @@ Results Accumulated(const Args& args, SizeSpan sizes) {
 template <Ranks kRanks>
 Results AddProductRule(const Args& args) {
   const Sizes sizes = ProductSizes(args, 1, kRanks);
-  Require(kRanks.right > 1 || sizes[0] > 0 || args.sizes(0) == sizes, "eager gives an empty addmv the addend's sizes");
+  Require(kRanks.right > 1 || args.layout(1).elements() > 0 || args.sizes(0) == sizes,
+          "eager gives an empty addmv the addend's sizes");
   return Accumulated(args, sizes);
 }
 
 // A beta of zero hides even a NaN in the addend.
 Values Accumulate(const Site& site, Expr product) {
-  Cover(std::isfinite(site.Float(4)), "eager may scale each term, or the sum");
+  constexpr double kLargestScale = 1 << 24;
+  Cover(std::abs(site.Float(4)) <= kLargestScale, "eager may scale each term, or the sum");
+  Cover(site.layout(1).elements() > 0, "eager adds no zero for an empty product");
   const Expr scaled = Scaled(product.Reshape(site.result_sizes()), site.Number(4));
   return {site.Float(3) == 0 ? scaled : scaled + Scaled(site.Wide(0), site.Number(3))};
 }
@@ -127,6 +130,9 @@ MemoryFormat ConvolutionFormat(const Args& args) {
   const bool is_copied = args.rank(0) == 3 && !IsContiguous(args.layout(0));
   const MemoryFormat input = SuggestedFormat(as_image(is_copied ? InFormat(args.sizes(0)) : args.layout(0)));
   const MemoryFormat format = input != MemoryFormat::kContiguous ? input : SuggestedFormat(as_image(args.layout(1)));
+  const Layout weight = as_image(args.layout(1));
+  Cover(format == input || weight.strides == InFormat(weight.sizes, format).strides,
+        "the weight's format is ambiguous");
   Cover(format != MemoryFormat::kChannelsLast3d, "the layout depends on the kernel that eager picks");
   return format;
 }

@@ -169,6 +169,7 @@ Values Norm(const Site& site) {
   if (order == 1 || (x.rank() > 0 && x.Count(dims) == 1)) return {Abs(x).Sum(dims)};
   if (order == 2) return {Sqrt((x * x).Sum(dims))};
   if (std::isinf(order)) return {Abs(x).Reduce(order > 0 ? kMax : kMin, dims)};
+  Cover(x.rank() > 0, "only some overloads spare a tensor without dimensions");
   return {Pow(Pow(Abs(x), order).Sum(dims), 1 / order)};
 }
 

@@ -599,6 +599,21 @@ def test_an_op_raises_after_an_input_has_gained_history(compile):
     return type(error), log, cache.detach(), torch.autograd.grad(cache.sum(), x)
 
 
+@program(fullgraph=False)
+def test_an_op_raises_after_a_write_to_an_input_that_had_history(compile):
+    @compile
+    def f(x, cache, index, log):
+        cache += x
+        try:
+            return cache[index]
+        except IndexError:
+            log.append("handled")
+
+    x, log = torch.ones(2, requires_grad=True), []
+    cache = x * 3
+    return f(x, cache, torch.tensor([5]), log), log, cache.detach(), torch.autograd.grad(cache.sum(), x)
+
+
 @program()
 def test_an_escaping_exception_has_the_callers_as_its_context(compile):
     f = compile(lambda x: (x + 1, outcome(int, "a")))
