@@ -64,6 +64,7 @@ graph::DType CallDraw::DrawDType() {
 
 Scalar CallDraw::DrawNumber() {
   if (random_.OneIn(25)) return Scalar::FromBool(random_.OneIn(2));
+  if (random_.OneIn(5)) return Scalar::FromInt(random_.Below(2));  // What a simplifier takes for an identity.
   const bool extreme = options_.extremes && random_.OneIn(6);
   if (random_.OneIn(tensors_.empty() || IsFloat(tensors_.front().dtype) ? 3 : 1) && !random_.OneIn(6)) {
     return Scalar::FromInt(extreme ? random_.PickFrom(kExtremeInts)

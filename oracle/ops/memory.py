@@ -44,7 +44,7 @@ def _data(dtype: torch.dtype, length: int, values: Values, seed: int) -> torch.T
         return integers(0, 2 if values != "spiked" else max(length, 2)).bool()
     is_float = dtype.is_floating_point
     if values == "small":
-        return (integers(-8, 9) / 4 if is_float else integers(-4, 5)).to(dtype)
+        return (integers(0, 9) / 4 * (2 * integers(0, 2) - 1) if is_float else integers(-4, 5)).to(dtype)
     if values == "unit":
         return (torch.rand(length, generator=source, dtype=torch.float64) if is_float else integers(1, 6)).to(dtype)
     if values == "level":
