@@ -147,6 +147,9 @@ class Attempt {
       const Object* object = value ? AsObject(value) : nullptr;
       const bool needless = object != nullptr && object->kind == Object::Kind::kGenerator &&
                             !liveness.IsLive(point.index, static_cast<int>(i));
+      if (code.slots[i].is_cell && !value && liveness.IsLive(point.index, static_cast<int>(i))) {
+        return t_.Break(Reason::kUnsupportedConstruct, "a break in a comprehension that hides a closure variable", 0);
+      }
       point.null_slots.push_back(!code.slots[i].is_free && (!value || needless));
       if (!code.slots[i].is_free && !point.null_slots.back()) state.push_back(CD_TRY(rebuilder.Build(value)));
     }

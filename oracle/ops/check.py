@@ -68,7 +68,7 @@ def _count_ops(calls: list[Call], finished_compiled: bool) -> dict[str, int]:
     launches = _C.take_profile()
     summaries = _C.graph_summaries()
     views = sum(call.op.is_view for call in calls)
-    if not finished_compiled or len(summaries) > 1:
+    if not finished_compiled or len(summaries) > 1 or (not summaries and len(calls) > views):
         return {"ops run eagerly": len(calls)}
     kernels, aten_calls, fallback = summaries[0] if summaries else (0, (), "")
     if fallback or (kernels and not any(seconds for _, _, seconds in launches)):

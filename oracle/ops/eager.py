@@ -105,6 +105,8 @@ def _ignores_strides(call: Call) -> bool:
     if call.name in ("median.dim", "nanmedian.dim"):  # A stride of 0 is taken for 1.
         tensor, dim = call.arguments["self"], call.arguments["dim"]
         return bool(-tensor.dim() <= dim < tensor.dim() and tensor.stride(dim) == 0 and tensor.size(dim) > 1)
+    if "flash_attention" in call.name:  # It writes rows to a result that it lays out like the query.
+        return torch.empty_like(call.arguments["query"]).stride()[-1:] != (1,)
     return False
 
 

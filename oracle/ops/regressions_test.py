@@ -52,6 +52,8 @@ LEFT_TO_ATEN = {
         given(torch.tensor(1.0).bfloat16(), torch.ones(5, 0).bfloat16(), torch.ones(0).bfloat16()),
     ),
     "addmm with a vast alpha": (lambda a: [aten.addmm.default(a, a, a, alpha=2**62)], given(SIGNS.view(2, 2))),
+    "addmm with a minute beta": (lambda a: [aten.addmm.default(a, a, a, beta=1e-30)], given(SIGNS.view(2, 2))),
+    "sub with the lowest alpha": (lambda a: [aten.sub.Tensor(a, a, alpha=-(2**63))], given(SIGNS)),
     "isin of repeats said to be unique": (
         lambda a, b: [aten.isin.Tensor_Tensor(a, b, assume_unique=True)],
         given(SIGNS, torch.arange(2.0, 30)),

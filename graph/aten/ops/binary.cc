@@ -21,6 +21,7 @@ void CheckAlpha(const Args& args, DType common) {
 void CheckSubtraction(const Args& args, DType common) {
   for (int i : {0, 1}) Require(args.CommonType(i, i + 1) != DType::kBool, "bools cannot be subtracted");
   CheckAlpha(args, common);
+  Cover(args.Number(2) != Scalar::Lowest(DType::kI64), "eager's negation of alpha overflows");
   RequireFits(Scalar::FromDouble(-args.Float(2)), common == DType::kU8 ? DType::kI16 : common);
 }
 

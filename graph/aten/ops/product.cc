@@ -69,7 +69,9 @@ Results AddProductRule(const Args& args) {
 // A beta of zero hides even a NaN in the addend.
 Values Accumulate(const Site& site, Expr product) {
   constexpr double kLargestScale = 1 << 24;
-  Cover(std::abs(site.Float(4)) <= kLargestScale, "eager may scale each term, or the sum");
+  const double beta = std::abs(site.Float(3));
+  Cover(std::abs(site.Float(4)) <= kLargestScale && (beta == 0 || beta * kLargestScale >= 1),
+        "eager may scale each term or the sum, which decides whether the addend is lost");
   Cover(site.layout(1).elements() > 0, "eager adds no zero for an empty product");
   const Expr scaled = Scaled(product.Reshape(site.result_sizes()), site.Number(4));
   return {site.Float(3) == 0 ? scaled : scaled + Scaled(site.Wide(0), site.Number(3))};

@@ -31,6 +31,12 @@ class OptimizedModule(torch.nn.Module):
         vars(self).update(_settings=settings, forward=settings.wrap(module))
         self.register_load_state_dict_pre_hook(_add_missing_prefix)
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Hooks for all modules see only the original."""
+        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks:
+            return super().__call__(*args, **kwargs)
+        return self.forward(*args, **kwargs)
+
     def __getattr__(self, name: str) -> Any:
         original = vars(self).get("_modules", {}).get("_orig_mod")
         if original is None:  # Half made, as by pickle.

@@ -635,3 +635,26 @@ def test_a_comprehension_that_hides_a_free_variable(compile):
         return x + n, readers[0]()
 
     return f(torch.ones(2)), n
+
+
+@program(fullgraph=False, min_ops=0)
+def test_a_break_in_a_comprehension_that_hides_a_cell(compile):
+    def interrupt(value):
+        cdynamo.graph_break()
+        return value
+
+    @compile
+    def f(x, n):
+        with torch.no_grad():
+            read = lambda: x + n  # noqa: E731
+            values = [interrupt(n) for n in (5, 6)]
+        return values, read(), n
+
+    return f(torch.ones(2), 2)
+
+
+@program()
+def test_a_hook_for_all_modules_sees_a_compiled_one_once(compile):
+    compiled = compile(torch.nn.ReLU())
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, inputs, output: output - 1):
+        return compiled(torch.ones(2))
