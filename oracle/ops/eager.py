@@ -119,7 +119,16 @@ def _may_crash_onednn(call: Call) -> bool:
     return any(padding > dilation * (taps - 1) for taps, padding, dilation in axes)
 
 
+def _dilates_one_pixel(call: Call) -> bool:
+    """Eager's dilated convolution can crash on channels-last tensors if the image and the window are one pixel wide."""
+    if call.name != "convolution":
+        return False
+    image, window = (call.arguments[name].shape[2:] for name in ("input", "weight"))
+    axes = zip(image, window, itertools.cycle(call.arguments["dilation"]), strict=False)
+    return any(pixels == taps == 1 and dilation > 1 for pixels, taps, dilation in axes)
+
+
 def run_if_defined(call: Call) -> Any:
-    if _may_trap(call) or _ignores_strides(call) or _may_crash_onednn(call):
+    if _may_trap(call) or _ignores_strides(call) or _may_crash_onednn(call) or _dilates_one_pixel(call):
         raise Undefined
     return call.run()
