@@ -34,6 +34,10 @@ GENERATED = {
         lambda a, weight: [aten.native_layer_norm.default(a, [4], weight, None, 0.1)],
         given(SIGNS, ZEROS),
     ),
+    "xlog1py in 16 bits": (
+        lambda a: [aten.special_xlog1py.self_scalar(-3e38, a)],
+        given(torch.tensor([1.75]).bfloat16()),
+    ),
     "variance far from zero": (lambda a: [aten.var.correction(a)], given(torch.full([99], 1000.3))),
     "addr of a transposed addend": (
         lambda a, b, c: [aten.addr.default(a, b, c)],

@@ -1,5 +1,8 @@
 sh_binary(
     name = "run",
     srcs = ["run.sh"],
-    data = ["leaks.txt"],
+    data = [
+        "leaks.txt",
+        "races.txt",
+    ],
 )

@@ -5,7 +5,7 @@ set -euo pipefail
 export ASAN_OPTIONS=detect_stack_use_after_return=1:check_initialization_order=1:allocator_may_return_null=1:${ASAN_OPTIONS:-}
 export LSAN_OPTIONS=suppressions=$PWD/tools/sanitizers/leaks.txt:print_suppressions=0:${LSAN_OPTIONS:-}
 export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS:-}
-export TSAN_OPTIONS=halt_on_error=1:second_deadlock_stack=1:allocator_may_return_null=1:${TSAN_OPTIONS:-}
+export TSAN_OPTIONS=suppressions=$PWD/tools/sanitizers/races.txt:halt_on_error=1:allocator_may_return_null=1:${TSAN_OPTIONS:-}
 
 # CPython's own allocator would hide its objects, and all that only they point to would look leaked.
 export PYTHONMALLOC=malloc

@@ -100,7 +100,8 @@ Expr LogAddExp(const In& x, ScalarOp exponential, double log_of_e) {
 
 template <ScalarOp kLogarithm>
 Expr TimesLogarithm(const In& x) {
-  return Where(IsNan(x.b), x.b, Where(Eq(x.a, 0), 0, x.a * Apply(kLogarithm, x.b)));
+  const Expr logarithm = Apply(kLogarithm, x.b).To(x.site.result_dtype()).Wide();  // Eager rounds it.
+  return Where(IsNan(x.b), x.b, Where(Eq(x.a, 0), 0, x.a * logarithm));
 }
 
 template <ScalarOp kExtreme>
