@@ -38,6 +38,7 @@ TEST_F(TensorLaws, FactsMatchExactlyTheTensorsThatHaveThem) {
   Exec(kDefinitions);
   EXPECT_TRUE(rc::check([this] {
     std::vector<int> first;
+    first.reserve(kChoices.size());
     for (const int count : kChoices) first.push_back(Below(count));
     first[kDisguise] = 0;
     std::vector<int> second = first;

@@ -24,11 +24,12 @@ class Program:
     def compile(self) -> Callable[[], None]:
         """Returns a function that calls the compiled program once, and checks that it ends as it should."""
         compiled = cdynamo.compile(self.function, **self.options)
+        expected: tuple[type[Exception], ...] = (self.raises,) if self.raises else ()
 
         def call() -> None:
             try:
                 compiled(*self.arguments)
-            except self.raises or ():
+            except expected:
                 return
             assert self.raises is None
 

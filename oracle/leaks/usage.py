@@ -54,8 +54,8 @@ def find_leaks(
 ) -> dict[str, int]:
     """Runs `step` `count` times after a warm-up, and returns by how much each measure that leaks has grown.
 
-    The runs are measured in parts. A measure leaks if it grows in every part, by at least half of what the smallest leak
-    in each step would add. A table that doubles now and then, or a cache that fills, does not do that.
+    The runs are measured in parts. A measure leaks if it grows in every part, by at least half of what the smallest
+    leak in each step would add. A table that doubles now and then, or a cache that fills, does not do that.
     """
     for _ in range(warm_up):
         step()

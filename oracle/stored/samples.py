@@ -57,15 +57,18 @@ def effects(pair: Pair, log: list[object], table: dict[str, object]) -> object:
 
 def control_flow(x: Tensor, count: Tensor) -> object:
     y = torch.cond(x.sum() > 0, lambda z: z.sin(), lambda z: z * 2, (x,))
-    return while_loop(lambda i, _: i < 2, lambda i, z: (i + 1, z + x), (count, y))  # type: ignore[no-untyped-call]
+    return while_loop(lambda i, _: i < 2, lambda i, z: (i + 1, z + x), (count, y))
 
 
 def rows(x: Tensor) -> object:
-    return associative_scan(lambda a, b: a + b, map_rows(lambda row: row * x[0], x), 0, combine_mode="generic")
+    def scaled(row: Any) -> Any:
+        return row * x[0]
+
+    return associative_scan(lambda a, b: a + b, map_rows(scaled, x), 0, combine_mode="generic")
 
 
 def autograd(x: Tensor) -> object:
-    return checkpoint(lambda y: y.sin(), Square.apply(x), use_reentrant=False)  # type: ignore[no-untyped-call]
+    return checkpoint(lambda y: y.sin(), Square.apply(x), use_reentrant=False)
 
 
 def _doubles(x: Tensor) -> Iterator[Tensor]:

@@ -52,7 +52,7 @@ def _precompile(prefix: Path, flags: list[str], list_name: str) -> list[str]:
     text = "".join(f"#include <{name}>\n" for name in runpy.run_path(str(ROOT / _COMMON_HEADERS))[list_name])
     header, precompiled = prefix / f"{list_name}.h", prefix / f"{list_name}.pch"
     header.write_text(text)
-    command = [prefix / "bin" / "clang-22", *flags, "-fpch-instantiate-templates", "-x", "c++-header", header]
+    command = [f"{prefix}/bin/clang-22", *flags, "-fpch-instantiate-templates", "-x", "c++-header", str(header)]
     done = subprocess.run([*command, "-o", precompiled], cwd=ROOT, capture_output=True)
     return ["-include-pch", str(precompiled)] if done.returncode == 0 else []
 
