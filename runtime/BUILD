@@ -69,8 +69,6 @@ cc_library(
         "continuations.cc",
         "continuations.h",
         "convert_frame.cc",
-        
-        "wrappers.cc",
         "dynamo.cc",
         "evaluator.cc",
         "frame_callback.cc",
@@ -78,14 +76,15 @@ cc_library(
         "hook_depth.h",
         "recompiles.cc",
         "recompiles.h",
+        "wrappers.cc",
     ],
     hdrs = [
         "compiled_function.h",
         "convert_frame.h",
-        "wrappers.h",
         "evaluator.h",
         "frame_callback.h",
         "generated_code.h",
+        "wrappers.h",
     ],
     visibility = ["//runtime:__subpackages__"],
     deps = [

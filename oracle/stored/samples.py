@@ -61,7 +61,7 @@ def control_flow(x: Tensor, count: Tensor) -> object:
 
 
 def rows(x: Tensor) -> object:
-    def scaled(row: Any) -> Any:
+    def scaled(row: Any, *_: Any) -> Any:
         return row * x[0]
 
     return associative_scan(lambda a, b: a + b, map_rows(scaled, x), 0, combine_mode="generic")
