@@ -60,10 +60,14 @@ bool ProfiledRegion::Close() {
   Ref earlier = bridge::TakeException();
   if (event_ && !bridge::CallMethod(event_.get(), "__exit__", {Py_None, Py_None, Py_None})) bridge::DropException();
   const bool ended = !end_hook_ || bridge::Call(end_hook_.get(), {token_.get()});
-  Ref raised = ended ? std::move(earlier) : bridge::TakeException();
-  if (!ended && earlier) PyException_SetContext(raised.get(), earlier.release());
+  if (ended) {
+    PyErr_SetRaisedException(earlier.release());
+    return true;
+  }
+  Ref raised = bridge::TakeException();
+  if (earlier) PyException_SetContext(raised.get(), earlier.release());
   PyErr_SetRaisedException(raised.release());
-  return ended;
+  return false;
 }
 
 }  // namespace dynamo::runtime

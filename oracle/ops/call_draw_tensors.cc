@@ -123,7 +123,7 @@ aten::TensorList CallDraw::DrawIndices() {
 }
 
 Ints CallDraw::SizesFor(std::string_view name) {
-  const Ints previous = tensors_.back().sizes;
+  Ints previous = tensors_.back().sizes;
   if (random_.OneIn(10)) return RelatedSizes();
   if (IsAnyOf(name, {"mat", "mat1", "batch1"})) {
     Ints sizes = self();
@@ -156,7 +156,7 @@ Ints CallDraw::SizesFor(std::string_view name) {
 }
 
 Ints CallDraw::RelatedSizes() {
-  const Ints sizes = random_.PickFrom(tensors_).sizes;
+  Ints sizes = random_.PickFrom(tensors_).sizes;
   if (random_.OneIn(2)) return sizes;
   if (random_.OneIn(2)) return BroadcastSource(random_, sizes);
   if (random_.OneIn(5)) return {};

@@ -107,9 +107,11 @@ Schema ReadSchema(PyObject* object) {
 // Elements cross the border as rows of four doubles or four int64s: value, low, high and may_be_nan.
 template <typename Word>
 std::vector<Element> Unpack(std::string_view bytes) {
+  Word row[4];
+  constexpr std::size_t kRowBytes = sizeof(row);
   std::vector<Element> elements;
-  for (Word row[4]; bytes.size() >= sizeof(row); bytes.remove_prefix(sizeof(row))) {
-    std::memcpy(row, bytes.data(), sizeof(row));
+  for (; bytes.size() >= kRowBytes; bytes.remove_prefix(kRowBytes)) {
+    bytes.copy(reinterpret_cast<char*>(row), kRowBytes);
     elements.push_back(
         {static_cast<Number>(row[0]), {static_cast<Number>(row[1]), static_cast<Number>(row[2]), row[3] != 0}});
   }

@@ -214,8 +214,8 @@ std::span<const Group> ProtocolGroups() {
         "$Row.long().add_($F)"}},
       {"Compound",
        2,
-       {"try:\n    $Failing\nexcept* ValueError:\n    log.append($I)\nexcept* Exception as error:\n    "
-        "log.append(len(error.exceptions))",
+       {("try:\n    $Failing\nexcept* ValueError:\n    log.append($I)\nexcept* Exception as error:\n    "
+         "log.append(len(error.exceptions))"),
         "try:\n    try:\n        $Failing\n    except Exception as error:\n        error.add_note($S)\n        "
         "$Block\n        raise $Error\nexcept Exception as error:\n    log.append((error.__context__, error.__cause__, "
         "error.args))",
