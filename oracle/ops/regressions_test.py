@@ -39,6 +39,10 @@ GENERATED = {
         given(torch.tensor([1.75]).bfloat16()),
     ),
     "variance far from zero": (lambda a: [aten.var.correction(a)], given(torch.full([99], 1000.3))),
+    "depthwise convolution to one channels-last pixel": (
+        lambda x, w: [aten.convolution.default(x, w, None, [1, 1], [0, 0], [1, 1], False, [0, 0], 4)],
+        strided(([2, 4, 2, 2], [16, 1, 8, 4]), ([4, 1, 2, 2], [4, 4, 2, 1])),
+    ),
     "addr of a transposed addend": (
         lambda a, b, c: [aten.addr.default(a, b, c)],
         strided(([3, 4], [1, 3]), ([3], [1]), ([4], [1])),
