@@ -100,6 +100,8 @@ class Reference:
             returned = call.run()
         except Exception as error:
             assert bounds is None or bounds.may_fail, f"the lowering of {call.name} passes, but eager raises {error!r}"
+            for tensor in call.written():  # Eager may have written a part.
+                self._write(tensor, intervals.exactly(tensor) if exact else intervals.anything(tensor))
             raise
         assert bounds is None or bounds.may_pass, f"the lowering of {call.name} fails a check that eager passes"
 

@@ -43,6 +43,10 @@ GENERATED = {
         lambda x, w: [aten.convolution.default(x, w, None, [1, 1], [0, 0], [1, 1], False, [0, 0], 4)],
         strided(([2, 4, 2, 2], [16, 1, 8, 4]), ([4, 1, 2, 2], [4, 4, 2, 1])),
     ),
+    "max pool of a channels-last volume without a batch": (
+        lambda x: aten.max_pool3d_with_indices.default(x, [1, 2, 1]),
+        strided(([2, 3, 4, 2], [1, 16, 4, 2])),
+    ),
     "addr of a transposed addend": (
         lambda a, b, c: [aten.addr.default(a, b, c)],
         strided(([3, 4], [1, 3]), ([3], [1]), ([4], [1])),

@@ -85,6 +85,12 @@ Layout PooledLayout(const Args& args, const Axes& axes, bool keeps_format) {
   const MemoryFormat format = keeps_format ? SuggestedFormat(args.layout(0)) : MemoryFormat::kContiguous;
   Cover(leading == 2 || format == MemoryFormat::kContiguous,
         "a volume without a batch looks like channels-last images");
+  const bool is_lone_volume = keeps_format && leading == 1 && axes.size() == 3;
+  if (is_lone_volume && !IsContiguous(args.layout(0)) &&
+      IsContiguous(Unsqueezed(args.layout(0), 0), MemoryFormat::kChannelsLast3d)) {
+    sizes.insert(sizes.begin(), 1);
+    return Selected(InFormat(sizes, MemoryFormat::kChannelsLast3d), 0, 0);
+  }
   return InFormat(sizes, format);
 }
 
