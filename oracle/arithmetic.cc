@@ -87,6 +87,11 @@ void AllowRounding(ScalarOp op, DType dtype, const Bounds& a, const Bounds& b, B
 
 Number GreatestMagnitude(const Bounds& bounds) { return std::max(-bounds.low, bounds.high); }
 
+Number GreatestFiniteEnd(const Bounds& bounds) {
+  const auto magnitude = [](Number end) { return std::isfinite(end) ? std::abs(end) : 0; };
+  return std::max(magnitude(bounds.low), magnitude(bounds.high));
+}
+
 // Sums of multiples of 1 / kGrid are exact in any order while they are small.
 constexpr int kGrid = 256;
 
@@ -144,7 +149,11 @@ void FloatSum::Add(const Element& term) {
 void FloatSum::AddProduct(const Element& a, const Element& b) {
   const Bounds& x = a.bounds;
   const Bounds& y = b.bounds;
-  if (!x.finite() || !y.finite()) return Add(Apply(kMul, dtype_, a, b));
+  if (!x.finite() || !y.finite()) {
+    // A product that overflows alone need not in a fused multiply-add.
+    if (GreatestFiniteEnd(x) * GreatestFiniteEnd(y) > Precision::Of(dtype_).max) magnitude_ = kInfinity;
+    return Add(Apply(kMul, dtype_, a, b));
+  }
   const auto [low, high] = std::minmax({x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high});
   Add({a.value * b.value, {low, high}});
 }

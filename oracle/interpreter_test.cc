@@ -174,5 +174,13 @@ TEST(Arithmetic, ASumAllowsAnyOrderAndNoMore) {
   EXPECT_FALSE(sum_of({0.1F, 0.2F, 0.3F}).Contains(0.600001));
 }
 
+TEST(Arithmetic, AProductThatMayOverflowMayBeFusedWithItsSum) {
+  FloatSum sum(DType::kF32);
+  sum.Add(Element::Exactly(kInfinity));
+  sum.AddProduct({3e38, {3e38, kInfinity}}, Element::Exactly(-2));
+  EXPECT_TRUE(sum.Result().bounds.Contains(kInfinity));
+  EXPECT_TRUE(sum.Result().bounds.may_be_nan);
+}
+
 }  // namespace
 }  // namespace dynamo::oracle

@@ -20,6 +20,8 @@ _DOUBLE = torch.finfo(torch.float64)
 _RUNNING_MEANS = ("var_mean", "std_mean", "native_layer_norm", "native_group_norm")
 # One of eager's kernels nests the weighted sums and another multiplies them out, which decides the sign of a zero.
 _INTERPOLATIONS = ("upsample_linear", "upsample_bi", "upsample_tri")
+# Eager's build may fuse a product of two operands with the sum that follows, and then the product cannot overflow.
+_MULTIPLY_ADDS = ("addcmul", "addr", "lerp", "linalg_cross")
 
 
 def _magnitude(tensor: Tensor) -> Tensor:
@@ -64,7 +66,8 @@ class Judge:
             for path, in_double in itertools.product((_spaced_out, _repeated), (True, False)):
                 if not agrees.all():
                     agrees[~agrees] = self._is_on_path(path, in_double, position, rows, ~agrees)
-        if not agrees.all() and eager.is_floating_point() and eager.itemsize == 2 and self._call.is_pointwise:
+        may_round_first = self._call.is_pointwise or self._call.arguments.get("dtype") is not None
+        if not agrees.all() and eager.is_floating_point() and eager.itemsize == 2 and may_round_first:
             agrees |= self._is_as_close_from_rounded_numbers(position, rows, eager)
         if agrees.all():
             return
@@ -95,13 +98,22 @@ class Judge:
         agrees = intervals.contains(rows, precise) | (is_close & ~is_other_zero)
         if self._call.name.startswith(_INTERPOLATIONS):
             agrees |= is_other_zero
+        may_not_be_finite = (rows[..., 3] != 0) | rows[..., 1:3].isinf().any(-1)
         if self._call.name.startswith(_RUNNING_MEANS):
-            agrees |= ~eager.isfinite() & ((rows[..., 3] != 0) | rows[..., 1:3].isinf().any(-1))
+            agrees |= ~eager.isfinite() & may_not_be_finite
+        if self._call.name.startswith(_MULTIPLY_ADDS) and self._may_overflow_in_a_product(eager.dtype):
+            agrees |= may_not_be_finite
         return agrees
 
+    def _may_overflow_in_a_product(self, dtype: torch.dtype) -> bool:
+        largest = sorted(float(_magnitude(value).max()) for value in self._read if value.numel())
+        return math.prod(largest[-2:]) > torch.finfo(torch.promote_types(dtype, torch.float32)).max
+
     def _is_as_close_from_rounded_numbers(self, position: int, rows: Tensor, eager: Tensor) -> Tensor:
-        """Where eager rounds Python numbers to the dtype, the precise result has to start from those."""
+        """Where eager first rounds Python numbers or operands to the dtype, the precise result starts from those."""
         rounded = copy.copy(self)
+        if not self._call.is_pointwise:
+            rounded._values = {key: value.to(eager.dtype).to(value.dtype) for key, value in self._values.items()}
         rounded._call = copy.copy(self._call)
         rounded._call.arguments = {name: _rounded(value, eager.dtype) for name, value in self._call.arguments.items()}
         ours, theirs = (judge._again(lambda operand: operand, in_double=False)[position] for judge in (rounded, self))

@@ -34,6 +34,10 @@ GENERATED = {
         lambda a, weight: [aten.native_layer_norm.default(a, [4], weight, None, 0.1)],
         given(SIGNS, ZEROS),
     ),
+    "group norm without parameters": (
+        lambda a: aten.native_group_norm.default(a, None, None, 1, 4, 1, 4, 1e-5),
+        given(ZEROS.view(1, 4)),
+    ),
     "xlog1py in 16 bits": (
         lambda a: [aten.special_xlog1py.self_scalar(-3e38, a)],
         given(torch.tensor([1.75]).bfloat16()),
@@ -81,6 +85,10 @@ LEFT_TO_ATEN = {
     "grouped convolution of one channels-last pixel": (
         lambda x, w: [aten.convolution.default(x, w, None, [1], [0], [1], False, [0], 3)],
         strided(([4, 3, 1], [3, 1, 3]), ([3, 1, 1], [1, 1, 1]), dtype=torch.float16),
+    ),
+    "grouped convolution that pads one channels-last pixel": (
+        lambda x, w: [aten.convolution.default(x, w, None, [1], [1], [1], False, [0], 3)],
+        strided(([2, 3, 1], [3, 1, 3]), ([3, 1, 1], [1, 1, 1])),
     ),
     "index_put of transposed values at repeated indices": (
         lambda x, index, values: [aten.index_put.default(x, [index], values)],

@@ -119,6 +119,10 @@ Values GroupNorm(const Site& site) {
     const Expr spread = statistic.Reshape({sizes[0], groups, 1}).Expand({sizes[0], groups, members});
     return spread.Reshape(With(channels, 0, sizes[0]));
   };
+  // Only this kernel of eager's adds no bias, and so keeps a -0.
+  if (!site.Has(1) && !site.Has(2) && SuggestedFormat(site.layout(0)) == MemoryFormat::kContiguous) {
+    return {(x - per_channel(mean)) * per_channel(inverse_deviation), mean, inverse_deviation};
+  }
   return {ScaleAndShift(site, x, per_channel(mean), per_channel(inverse_deviation), channels), mean, inverse_deviation};
 }
 

@@ -170,7 +170,8 @@ Results ConvolutionRule(const Args& args) {
   for (int k = 0; k < args.rank(0) - 2; ++k) sizes.push_back(ConvolvedSize(args, convolution, k));
   // oneDNN takes all groups at once, and eager always gives it float32 windows of more than one pixel.
   const bool is_one_call = groups == 1 || (dtype == DType::kF32 && !transposed && Product(Part(weight, 2)) > 1);
-  Cover(is_one_call || Product(Part(sizes, 2)) > 1 || ConvolutionFormat(args) == MemoryFormat::kContiguous,
+  const bool has_images = Product(Part(input, 2)) > 1 && Product(Part(sizes, 2)) > 1;
+  Cover(is_one_call || has_images || ConvolutionFormat(args) == MemoryFormat::kContiguous,
         "the layout of one pixel depends on whether eager convolves the groups apart");
   if (args.rank(0) != 3) return {Fresh(dtype, InFormat(sizes, ConvolutionFormat(args)))};
   // Eager convolves sequences as images of one row.
