@@ -120,12 +120,11 @@ def _may_crash_onednn(call: Call) -> bool:
 
 
 def _dilates_one_pixel(call: Call) -> bool:
-    """Eager's dilated convolution can crash on channels-last tensors if the image and the window are one pixel wide."""
+    """Eager's dilated convolution can crash on channels-last tensors along an axis where the window is one pixel."""
     if call.name != "convolution":
         return False
-    image, window = (call.arguments[name].shape[2:] for name in ("input", "weight"))
-    axes = zip(image, window, itertools.cycle(call.arguments["dilation"]), strict=False)
-    return any(pixels == taps == 1 and dilation > 1 for pixels, taps, dilation in axes)
+    axes = zip(call.arguments["weight"].shape[2:], itertools.cycle(call.arguments["dilation"]), strict=False)
+    return any(taps == 1 and dilation > 1 for taps, dilation in axes)
 
 
 def run_if_defined(call: Call) -> Any:

@@ -20,8 +20,9 @@ _DOUBLE = torch.finfo(torch.float64)
 _RUNNING_MEANS = ("var_mean", "std_mean", "native_layer_norm", "native_group_norm")
 # One of eager's kernels nests the weighted sums and another multiplies them out, which decides the sign of a zero.
 _INTERPOLATIONS = ("upsample_linear", "upsample_bi", "upsample_tri")
-# Eager's build may fuse a product of two operands with the sum that follows, and then the product cannot overflow.
-_MULTIPLY_ADDS = ("addcmul", "addr", "lerp", "linalg_cross")
+# Eager's build may fuse a product with the sum that follows, and then the product cannot overflow. For each such op, how
+# many operands the product has, beside its `alpha` or `value`.
+_MULTIPLY_ADDS = {"add": 1, "sub": 1, "rsub": 1, "addcmul": 2, "addr": 2, "lerp": 2, "linalg_cross": 2}
 
 
 def _magnitude(tensor: Tensor) -> Tensor:
@@ -101,13 +102,19 @@ class Judge:
         may_not_be_finite = (rows[..., 3] != 0) | rows[..., 1:3].isinf().any(-1)
         if self._call.name.startswith(_RUNNING_MEANS):
             agrees |= ~eager.isfinite() & may_not_be_finite
-        if self._call.name.startswith(_MULTIPLY_ADDS) and self._may_overflow_in_a_product(eager.dtype):
+        if self._may_overflow_in_a_product(eager.dtype):
             agrees |= may_not_be_finite
         return agrees
 
     def _may_overflow_in_a_product(self, dtype: torch.dtype) -> bool:
+        factors = _MULTIPLY_ADDS.get(self._call.name.partition(".")[0].removesuffix("_"), 0)
+        if factors == 0:
+            return False
+        scale = max(1, *(abs(self._call.arguments.get(name, 1)) for name in ("alpha", "value")))
+        if factors == scale == 1:
+            return False
         largest = sorted(float(_magnitude(value).max()) for value in self._read if value.numel())
-        return math.prod(largest[-2:]) > torch.finfo(torch.promote_types(dtype, torch.float32)).max
+        return bool(scale * math.prod(largest[-factors:]) > torch.finfo(torch.promote_types(dtype, torch.float32)).max)
 
     def _is_as_close_from_rounded_numbers(self, position: int, rows: Tensor, eager: Tensor) -> Tensor:
         """Where eager first rounds Python numbers or operands to the dtype, the precise result starts from those."""
@@ -132,7 +139,8 @@ class Judge:
             if largest > math.sqrt(_DOUBLE.max):  # The order of the steps decides what overflows.
                 noise = noise.masked_fill(~intervals.is_exact(rows) | ~eager.isfinite(), math.inf)
         # Eager's `gelu` adds 1 to a number near -1, so its tail is all noise even in double precision.
-        is_noisy = eager.dtype == torch.float64 or self._call.name.startswith("gelu")
+        # An interpolation starts from a rounded scale, so even its exact intervals are not the precise result.
+        is_noisy = eager.dtype == torch.float64 or self._call.name.startswith(("gelu", *_INTERPOLATIONS))
         return noise if is_noisy else noise.masked_fill(intervals.is_exact(rows), 0)
 
     def _is_on_path(
