@@ -20,8 +20,8 @@ _DOUBLE = torch.finfo(torch.float64)
 _RUNNING_MEANS = ("var_mean", "std_mean", "native_layer_norm", "native_group_norm")
 # One of eager's kernels nests the weighted sums and another multiplies them out, which decides the sign of a zero.
 _INTERPOLATIONS = ("upsample_linear", "upsample_bi", "upsample_tri")
-# Eager's build may fuse a product with the sum that follows, and then the product cannot overflow. For each such op, how
-# many operands the product has, beside its `alpha` or `value`.
+# Eager's build may fuse a product with the sum that follows, and then the product cannot overflow or underflow. For
+# each such op, how many operands the product has, beside its `alpha` or `value`.
 _MULTIPLY_ADDS = {"add": 1, "sub": 1, "rsub": 1, "addcmul": 2, "addr": 2, "lerp": 2, "linalg_cross": 2}
 
 
@@ -102,19 +102,23 @@ class Judge:
         may_not_be_finite = (rows[..., 3] != 0) | rows[..., 1:3].isinf().any(-1)
         if self._call.name.startswith(_RUNNING_MEANS):
             agrees |= ~eager.isfinite() & may_not_be_finite
-        if self._may_overflow_in_a_product(eager.dtype):
+        least, greatest = self._extreme_products()
+        limits = torch.finfo(torch.promote_types(eager.dtype, torch.float32))
+        if least < limits.tiny:
+            agrees |= is_other_zero
+        if greatest > limits.max:
             agrees |= may_not_be_finite
         return agrees
 
-    def _may_overflow_in_a_product(self, dtype: torch.dtype) -> bool:
+    def _extreme_products(self) -> tuple[float, float]:
+        """Bounds on the magnitudes, zero aside, of the products that eager may fuse. Both are 1 if there are none."""
         factors = _MULTIPLY_ADDS.get(self._call.name.partition(".")[0].removesuffix("_"), 0)
-        if factors == 0:
-            return False
-        scale = max(1, *(abs(self._call.arguments.get(name, 1)) for name in ("alpha", "value")))
-        if factors == scale == 1:
-            return False
-        largest = sorted(float(_magnitude(value).max()) for value in self._read if value.numel())
-        return bool(scale * math.prod(largest[-factors:]) > torch.finfo(torch.promote_types(dtype, torch.float32)).max)
+        scale = math.prod(abs(self._call.arguments.get(name, 1)) for name in ("alpha", "value") if factors)
+        operands = [magnitude[magnitude > 0] for magnitude in map(_magnitude, self._read) if magnitude.any()]
+        if 0 in (factors, scale) or factors == scale == 1:
+            return 1, 1
+        least, greatest = (sorted(float(end(operand)) for operand in operands) for end in (torch.min, torch.max))
+        return scale * math.prod(least[:factors]), scale * math.prod(greatest[-factors:])
 
     def _is_as_close_from_rounded_numbers(self, position: int, rows: Tensor, eager: Tensor) -> Tensor:
         """Where eager first rounds Python numbers or operands to the dtype, the precise result starts from those."""
@@ -125,7 +129,8 @@ class Judge:
         rounded._call.arguments = {name: _rounded(value, eager.dtype) for name, value in self._call.arguments.items()}
         ours, theirs = (judge._again(lambda operand: operand, in_double=False)[position] for judge in (rounded, self))
         precise = rounded._again(lambda operand: operand, in_double=True)[position]
-        return self._is_as_close(rows, eager, precise) & torch.allclose(ours, theirs, 0, 0, equal_nan=True)
+        finite = ours.isfinite() & theirs.isfinite()  # Rounding can take an operand out of its own dtype's range.
+        return self._is_as_close(rows, eager, precise) & torch.equal(ours[finite], theirs[finite])
 
     def _noise(self, rows: Tensor, eager: Tensor, precise: Tensor) -> Tensor:
         """The error that the precise result does not reveal: its own, and eager's where that is 0 by luck."""
