@@ -136,10 +136,10 @@ std::span<const Group> StatementGroups() {
         ("try:\n    $Failing\nexcept KeyError:\n    $Block\nexcept $Caught:\n    $Block\nelse:\n    $Block\nfinally:\n "
          " "
          "  $Block"),
-        "try:\n    try:\n        $Failing\n    finally:\n        $Block\nexcept $Caught as error:\n    "
-        "log.append(error)",
-        "try:\n    try:\n        $Failing\n    except $Caught:\n        $Block\n        raise\nexcept $Caught:\n    "
-        "$Block",
+        ("try:\n    try:\n        $Failing\n    finally:\n        $Block\nexcept $Caught as error:\n    "
+         "log.append(error)"),
+        ("try:\n    try:\n        $Failing\n    except $Caught:\n        $Block\n        raise\nexcept $Caught:\n    "
+         "$Block"),
         "with Manager(log, True):\n    $Block\n    $Failing", "if $B:\n    $Block\n    $Failing"}},
       {"Compound",
        2,
