@@ -114,9 +114,9 @@ class Judge:
         """Bounds on the magnitudes, zero aside, of the products that eager may fuse. Both are 1 if there are none."""
         factors = _MULTIPLY_ADDS.get(self._call.name.partition(".")[0].removesuffix("_"), 0)
         scale = math.prod(abs(self._call.arguments.get(name, 1)) for name in ("alpha", "value") if factors)
-        operands = [magnitude[magnitude > 0] for magnitude in map(_magnitude, self._read) if magnitude.any()]
         if 0 in (factors, scale) or factors == scale == 1:
             return 1, 1
+        operands = [magnitude[magnitude > 0] for magnitude in map(_magnitude, self._read) if magnitude.any()]
         least, greatest = (sorted(float(end(operand)) for operand in operands) for end in (torch.min, torch.max))
         return scale * math.prod(least[:factors]), scale * math.prod(greatest[-factors:])
 

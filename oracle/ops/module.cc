@@ -2,7 +2,6 @@
 
 #include <Python.h>
 
-#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>

@@ -167,8 +167,8 @@ std::span<const Change> Changes() {
       {"net",
        {"net.register_forward_hook(lambda module, inputs, output: output + 1)",
         "net.linear.register_forward_pre_hook(lambda module, inputs: -inputs[0])",
-        ("hook = net.linear.register_forward_hook(lambda module, inputs, output: "
-         "log.append(output))\n$Call\n$Call\nhook.remove()"),
+        ("hook = net.linear.register_forward_hook(lambda module, inputs, output: log.append(output))\n$Call\n$Call\n"
+         "hook.remove()"),
         "net.forward = lambda value: value + 2",
         "with nn.modules.module.register_module_forward_hook(lambda module, inputs, output: output - 1):\n    $Call"}},
       {"stack",

@@ -85,8 +85,8 @@ std::span<const Group> ModelGroups() {
        1,
        {"net.zero_grad()", "$X.grad = None", "weight.grad = torch.ones_like(weight)",
         "for parameter in net.parameters():\n    parameter.data.add_($I)",
-        ("for parameter in net.parameters():\n    if parameter.grad is not None:\n        parameter.data -= "
-         "parameter.grad.sign()"),
+        ("for parameter in net.parameters():\n    if parameter.grad is not None:\n"
+         "        parameter.data -= parameter.grad.sign()"),
         "with net.register_forward_hook(lambda module, inputs, output: log.append(output)):\n    $X = net($T)",
         "net.dropout = nn.Identity()", "heads['c'] = nn.ReLU()", "net.eval()",
         "with torch.inference_mode($B):\n    log.append($T)",

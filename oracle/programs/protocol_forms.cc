@@ -214,31 +214,29 @@ std::span<const Group> ProtocolGroups() {
         "$Row.long().add_($F)"}},
       {"Compound",
        2,
-       {("try:\n    $Failing\nexcept* ValueError:\n    log.append($I)\nexcept* Exception as error:\n    "
-         "log.append(len(error.exceptions))"),
-        ("try:\n    try:\n        $Failing\n    except Exception as error:\n        error.add_note($S)\n        "
-         "$Block\n        raise $Error\nexcept Exception as error:\n    log.append((error.__context__, "
-         "error.__cause__, "
-         "error.args))"),
-        ("def source$#():\n    try:\n        $Gen\n        yield x\n    finally:\n        log.append($I)\nfor $X in "
-         "source$#():\n    $Loop"),
-        ("def source$#():\n    with $Manager:\n        yield $T\n        yield $T\nfor $X in source$#():\n    $Loop\n  "
-         " "
-         " break"),
-        ("def source$#():\n    try:\n        $Gen\n        yield x\n    except KeyError:\n        yield $T\n    return "
-         "$I\nrunning$# = source$#()\nwith contextlib.suppress(StopIteration, KeyError):\n    $X = next(running$#)\n   "
-         " "
-         "$Block\n    $X = running$#.send($I)\n    $X = running$#.throw(KeyError($I))\nrunning$#.close()"),
-        ("def source$#():\n    $Gen\n    yield x\n    return $I\ndef outer$#():\n    log.append((yield from "
-         "source$#()))\nts = [*outer$#()][:3] or [x]"),
+       {("try:\n    $Failing\nexcept* ValueError:\n    log.append($I)\nexcept* Exception as error:\n"
+         "    log.append(len(error.exceptions))"),
+        ("try:\n    try:\n        $Failing\n    except Exception as error:\n        error.add_note($S)\n"
+         "        $Block\n        raise $Error\nexcept Exception as error:\n"
+         "    log.append((error.__context__, error.__cause__, error.args))"),
+        ("def source$#():\n    try:\n        $Gen\n        yield x\n    finally:\n        log.append($I)\n"
+         "for $X in source$#():\n    $Loop"),
+        ("def source$#():\n    with $Manager:\n        yield $T\n        yield $T\nfor $X in source$#():\n"
+         "    $Loop\n    break"),
+        ("def source$#():\n    try:\n        $Gen\n        yield x\n    except KeyError:\n        yield $T\n"
+         "    return $I\nrunning$# = source$#()\nwith contextlib.suppress(StopIteration, KeyError):\n"
+         "    $X = next(running$#)\n    $Block\n    $X = running$#.send($I)\n"
+         "    $X = running$#.throw(KeyError($I))\nrunning$#.close()"),
+        ("def source$#():\n    $Gen\n    yield x\n    return $I\ndef outer$#():\n"
+         "    log.append((yield from source$#()))\nts = [*outer$#()][:3] or [x]"),
         "for n in itertools.islice(ns, 4):\n    $Loop", "for word in list(ordered)[:2]:\n    $Loop",
         "items$# = iter($Ints)\nfor n in items$#:\n    m = next(items$#, 0)\n    $Loop",
-        ("for n in $Ints:\n    try:\n        $Loop\n        $Failing\n    except Exception:\n        continue\n    "
-         "finally:\n        $Loop"),
+        ("for n in $Ints:\n    try:\n        $Loop\n        $Failing\n    except Exception:\n        continue\n"
+         "    finally:\n        $Loop"),
         "def inner$#(*args, **kwargs):\n    $Body\n    return $T\n$X = inner$#(*$Ints, **kwargs)",
         "class Record$#:\n    size: int = $I\nlog.append(Record$#().size)\n$Block",
-        ("with warnings.catch_warnings():\n    warnings.simplefilter('ignore')\n    warnings.warn('hidden')\n    "
-         "$Block")}},
+        ("with warnings.catch_warnings():\n    warnings.simplefilter('ignore')\n    warnings.warn('hidden')\n"
+         "    $Block")}},
   });
   return *kGroups;
 }

@@ -133,13 +133,12 @@ std::span<const Group> StatementGroups() {
        {"try:\n    $Block\n    $Failing\nexcept $Caught:\n    $Block",
         "try:\n    $Failing\n    $Block\nexcept $Caught as error:\n    log.append(error)\n    $Block",
         "try:\n    $Block\nfinally:\n    $Block",
-        ("try:\n    $Failing\nexcept KeyError:\n    $Block\nexcept $Caught:\n    $Block\nelse:\n    $Block\nfinally:\n "
-         " "
-         "  $Block"),
-        ("try:\n    try:\n        $Failing\n    finally:\n        $Block\nexcept $Caught as error:\n    "
-         "log.append(error)"),
-        ("try:\n    try:\n        $Failing\n    except $Caught:\n        $Block\n        raise\nexcept $Caught:\n    "
-         "$Block"),
+        ("try:\n    $Failing\nexcept KeyError:\n    $Block\nexcept $Caught:\n    $Block\nelse:\n    $Block\n"
+         "finally:\n    $Block"),
+        ("try:\n    try:\n        $Failing\n    finally:\n        $Block\nexcept $Caught as error:\n"
+         "    log.append(error)"),
+        ("try:\n    try:\n        $Failing\n    except $Caught:\n        $Block\n        raise\nexcept $Caught:\n"
+         "    $Block"),
         "with Manager(log, True):\n    $Block\n    $Failing", "if $B:\n    $Block\n    $Failing"}},
       {"Compound",
        2,
