@@ -87,7 +87,7 @@ Argument ToPlainArgument(PyObject* value) {
   if (!IsSequence(value)) return HostConstant{};
   graph::Sizes numbers;
   for (PyObject* item : Items(value)) {
-    const std::optional<int64_t> number = AsInt64(item);
+    const std::optional<int64_t> number = PyBool_Check(item) ? item == Py_True : AsInt64(item);
     if (!number) return HostConstant{};
     numbers.push_back(*number);
   }

@@ -36,10 +36,17 @@ absl::StatusOr<const Operator*> AtenOperator(std::string_view path) {
   return op;
 }
 
-// What an op with a row returns, by its schema.
-Ref StructureOf(const Operator& op, size_t result_count) {
+// What an op with a row returns, by its schema. A backward op returns None for the gradients that its rule leaves out,
+// which are those that its last argument, the `output_mask`, does not ask for.
+Ref StructureOf(const Operator& op, const graph::aten::Call& call, size_t result_count) {
   if (!op.returns_list && op.return_count <= 1) return Ref::Borrow(op.return_count == 0 ? Py_None : Py_Ellipsis);
-  const std::vector<PyObject*> markers(result_count, Py_Ellipsis);
+  std::vector<PyObject*> markers(result_count, Py_Ellipsis);
+  if (!op.returns_list && std::cmp_less(result_count, op.return_count)) {
+    markers.clear();
+    for (const graph::Size wanted : std::get<graph::Sizes>(call.arguments.back())) {
+      markers.push_back(wanted != 0 ? Py_Ellipsis : Py_None);
+    }
+  }
   const Ref tuple = bridge::NewTuple(std::span<PyObject* const>(markers));
   return tuple && op.returns_list ? Ref::Steal(PySequence_List(tuple.get())) : tuple;
 }
@@ -261,7 +268,7 @@ absl::Status OpLog::Infer(Pending& pending) {
       call.row = op.row;
       call.effects = std::move(inference.effects);
       pending.results = std::move(inference.results);
-      pending.structure = StructureOf(op, pending.results.size());
+      pending.structure = StructureOf(op, call, pending.results.size());
       return pending.structure ? absl::OkStatus() : PythonFailure();
     }
     if (!inference.effects.bumps_versions) call.effects = std::move(inference.effects);
