@@ -16,6 +16,7 @@ cc_library(
         "printer.cc",
         "scalar.cc",
         "size.cc",
+        "size_context.cc",
         "size_division.cc",
         "size_node.cc",
         "size_node.h",
@@ -29,6 +30,7 @@ cc_library(
         "graph.h",
         "scalar.h",
         "size.h",
+        "size_context.h",
         "text.h",
         "verifier.h",
     ],
@@ -39,7 +41,10 @@ cc_library(
 cc_test(
     name = "size_test",
     size = "small",
-    srcs = ["size_test.cc"],
+    srcs = [
+        "size_context_test.cc",
+        "size_test.cc",
+    ],
     env = {"RC_PARAMS": "seed=1 max_success=2000"},
     deps = [
         ":graph",

@@ -20,6 +20,7 @@
 #include "graph/graph.h"
 #include "graph/scalar.h"
 #include "graph/size.h"
+#include "graph/size_context.h"
 #include "graph/text.h"
 #include "graph/type_rules.h"
 #include "graph/verifier.h"
@@ -104,7 +105,10 @@ ValueId Builder::Reindex(ValueId source, SizeSpan sizes, SizeSpan coordinates) {
 
 ValueId Builder::Reshape(ValueId source, SizeSpan sizes) {
   const Sizes old_sizes = this->sizes(source);
-  if (SizeSpan(old_sizes) == sizes && IsDefined(graph_, source)) return source;
+  if (SameForms(old_sizes, sizes) && IsDefined(graph_, source)) return source;
+  if (std::ranges::equal(old_sizes, sizes, [](Size a, Size b) { return Provably(Equal(a, b)); })) {
+    return Reindex(source, sizes, Coordinates(sizes));
+  }
   if (Product(old_sizes) != Product(sizes)) {
     Require(false, absl::StrCat("cannot reshape ", ToString(old_sizes), " to ", ToString(sizes)));
     return Placeholder({dtype(source), Copy(sizes)});
@@ -136,14 +140,15 @@ ValueId Builder::Transpose(ValueId source, int dim0, int dim1) {
 
 ValueId Builder::Expand(ValueId source, SizeSpan sizes) {
   Sizes coordinates = this->sizes(source);
-  if (SizeSpan(coordinates) == sizes && IsDefined(graph_, source)) return source;
+  if (SameForms(coordinates, sizes) && IsDefined(graph_, source)) return source;
   int dim = static_cast<int>(sizes.size()) - rank(source);
   for (Size& entry : coordinates) {
     if (dim < 0 || (entry != 1 && entry != sizes[dim])) {
       Require(false, absl::StrCat("cannot broadcast ", ToString(type(source)), " to ", ToString(sizes)));
       return Placeholder({dtype(source), Copy(sizes)});
     }
-    entry = Coordinate(dim++, entry);
+    entry = entry == 1 ? 0 : Coordinate(dim, sizes[dim]);
+    ++dim;
   }
   return Reindex(source, sizes, coordinates);
 }
@@ -275,6 +280,7 @@ ValueIds Builder::Clone(const Graph& from, const Node& node, ValueSpan operands)
 }
 
 ValueId Builder::Emit(Op op, ValueSpan operands, const TensorType& declared) {
+  const SizeContext::Scope by_form(nullptr);  // Types match by form, and folding must not depend on hints.
   const absl::StatusOr<TensorType> result = InferType(graph_, op, operands, declared);
   if (!result.ok()) {
     Require(result.status());

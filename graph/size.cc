@@ -13,6 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "graph/size_context.h"
 #include "graph/size_node.h"
 
 namespace dynamo::graph {
@@ -44,6 +45,31 @@ Size MultiplyAtoms(const Atom& a, const Atom& b) {
   return product;
 }
 
+Size FormalMin(Size a, Size b) {
+  if (a.range().max <= b.range().min && a.range().max != kNoUpperBound) return a;
+  if (ProvablyLessEqual(b, a)) return b;
+  if (ProvablyLessEqual(a, b)) return a;
+  if (Precedes(b, a)) std::swap(a, b);
+  return SizeNode::InternAtom(Atom::Kind::kMin, a, b,
+                              {std::min(a.range().min, b.range().min), std::min(a.range().max, b.range().max)});
+}
+
+Size FormalMax(Size a, Size b) {
+  if (a.range().max <= b.range().min && a.range().max != kNoUpperBound) return b;
+  if (ProvablyLessEqual(b, a)) return a;
+  if (ProvablyLessEqual(a, b)) return b;
+  if (Precedes(b, a)) std::swap(a, b);
+  return SizeNode::InternAtom(Atom::Kind::kMax, a, b,
+                              {std::max(a.range().min, b.range().min), std::max(a.range().max, b.range().max)});
+}
+
+// The current context, if it can tell `a` from `b`.
+SizeContext* ContextFor(Size a, Size b) {
+  if (a.is_constant() && b.is_constant()) return nullptr;
+  SizeContext* context = SizeContext::Current();
+  return context != nullptr && context->Covers(a) && context->Covers(b) ? context : nullptr;
+}
+
 Size Apply(Atom::Kind kind, Size lhs, Size rhs) {
   switch (kind) {
     case Atom::Kind::kFloorDiv:
@@ -51,9 +77,9 @@ Size Apply(Atom::Kind kind, Size lhs, Size rhs) {
     case Atom::Kind::kMod:
       return Mod(lhs, rhs);
     case Atom::Kind::kMin:
-      return Min(lhs, rhs);
+      return FormalMin(lhs, rhs);
     case Atom::Kind::kMax:
-      return Max(lhs, rhs);
+      return FormalMax(lhs, rhs);
     default:
       return lhs * rhs;
   }
@@ -64,7 +90,7 @@ void AppendSymbols(Size size, std::vector<Size>& symbols) {
     if (term.atom->kind != Atom::Kind::kSymbol) {
       AppendSymbols(term.atom->lhs, symbols);
       AppendSymbols(term.atom->rhs, symbols);
-    } else if (std::ranges::find(symbols, term.atom->self) == symbols.end()) {
+    } else if (std::ranges::count(symbols, term.atom, &Size::AsAtom) == 0) {
       symbols.push_back(term.atom->self);
     }
   }
@@ -106,6 +132,12 @@ Size Size::Symbol(char family, int index, Range range) {
   return SizeNode::InternAtom({Atom::Kind::kSymbol, family, index, 0, 0, range, 0});
 }
 
+Size Size::Variable(char family, int index, Size extent) {
+  if (extent.range().max <= 1) return 0;
+  const Range range = {0, SumOf(extent.range(), {-1, -1}).max};
+  return SizeNode::InternAtom({Atom::Kind::kSymbol, family, index, 0, 0, range, 0, extent.is_constant() ? 0 : extent});
+}
+
 std::int64_t Size::offset() const { return is_constant() ? bits_ : SizeNode::Of(*this).offset; }
 
 std::span<const Term> Size::terms() const {
@@ -114,7 +146,7 @@ std::span<const Term> Size::terms() const {
 }
 
 const Atom* Size::AsAtom() const {
-  return !is_constant() && terms()[0].atom->self == *this ? terms()[0].atom : nullptr;
+  return !is_constant() && SameForm(terms()[0].atom->self, *this) ? terms()[0].atom : nullptr;
 }
 
 Range Size::range() const { return is_constant() ? Range{bits_, bits_} : SizeNode::Of(*this).range; }
@@ -126,7 +158,7 @@ bool Size::DependsOn(Size symbol) const { return CoefficientOf(symbol) != 0; }
 std::optional<std::int64_t> Size::CoefficientOf(Size symbol) const {
   std::int64_t coefficient = 0;
   for (const Term& term : terms()) {
-    if (term.atom->self == symbol) {
+    if (SameForm(term.atom->self, symbol)) {
       coefficient = term.coefficient;
     } else if (term.atom->lhs.DependsOn(symbol) || term.atom->rhs.DependsOn(symbol)) {
       return std::nullopt;
@@ -151,13 +183,14 @@ Size Size::Substitute(absl::FunctionRef<Size(const Atom&)> replace) const {
     }
     const Size lhs = atom->lhs.Substitute(replace);
     const Size rhs = atom->rhs.Substitute(replace);
-    sum.Add(lhs == atom->lhs && rhs == atom->rhs ? atom->self : Apply(atom->kind, lhs, rhs), coefficient);
+    sum.Add(SameForm(lhs, atom->lhs) && SameForm(rhs, atom->rhs) ? atom->self : Apply(atom->kind, lhs, rhs),
+            coefficient);
   }
   return sum.Build();
 }
 
 Size Size::Substitute(Size symbol, Size replacement) const {
-  return Substitute([&](const Atom& atom) { return atom.self == symbol ? replacement : atom.self; });
+  return Substitute([&](const Atom& atom) { return SameForm(atom.self, symbol) ? replacement : atom.self; });
 }
 
 std::int64_t Size::Evaluate(absl::FunctionRef<std::int64_t(const Atom&)> value_of) const {
@@ -203,28 +236,34 @@ Size Size::Multiply(Size a, Size b) {
   return product.Build();
 }
 
+bool Size::DecideEqual(Size a, Size b) {
+  SizeContext* context = ContextFor(a, b);
+  return context != nullptr && context->Decide(Equal(a, b));
+}
+
+std::int64_t Size::Pin() const {
+  SizeContext* context = ContextFor(*this, 0);
+  if (context == nullptr) throw NotConstant();
+  return context->Specialize(*this);
+}
+
 Size Min(Size a, Size b) {
-  if (a.range().max <= b.range().min && a.range().max != kNoUpperBound) return a;
-  if (ProvablyLessEqual(b, a)) return b;
-  if (ProvablyLessEqual(a, b)) return a;
-  if (Precedes(b, a)) std::swap(a, b);
-  return SizeNode::InternAtom(Atom::Kind::kMin, a, b,
-                              {std::min(a.range().min, b.range().min), std::min(a.range().max, b.range().max)});
+  SizeContext* context = ContextFor(a, b);
+  if (context == nullptr) return FormalMin(a, b);
+  return !context->Prove(LessEqual(b, a)) && context->Decide(LessEqual(a, b)) ? a : b;
 }
 
 Size Max(Size a, Size b) {
-  if (a.range().max <= b.range().min && a.range().max != kNoUpperBound) return b;
-  if (ProvablyLessEqual(b, a)) return a;
-  if (ProvablyLessEqual(a, b)) return b;
-  if (Precedes(b, a)) std::swap(a, b);
-  return SizeNode::InternAtom(Atom::Kind::kMax, a, b,
-                              {std::max(a.range().min, b.range().min), std::max(a.range().max, b.range().max)});
+  SizeContext* context = ContextFor(a, b);
+  if (context == nullptr) return FormalMax(a, b);
+  return !context->Prove(LessEqual(a, b)) && context->Decide(LessEqual(b, a)) ? a : b;
 }
 
-Size Coordinate(int dim, Size extent) {
-  if (extent.range().max <= 1) return 0;
-  return Size::Symbol(kCoordinateFamily, dim, {0, SumOf(extent.range(), {-1, -1}).max});
+bool SameForms(SizeSpan a, SizeSpan b) {
+  return std::ranges::equal(a, b, [](Size x, Size y) { return SameForm(x, y); });
 }
+
+Size Coordinate(int dim, Size extent) { return Size::Variable(kCoordinateFamily, dim, extent); }
 
 Sizes Coordinates(SizeSpan sizes) {
   Sizes coordinates;

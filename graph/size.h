@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,12 @@ struct Range {
   friend bool operator==(const Range&, const Range&) = default;
 };
 
+// Thrown where a number is needed, and a size is symbolic with no SizeContext to give it one.
+class NotConstant : public std::runtime_error {
+ public:
+  NotConstant() : std::runtime_error("a size is symbolic") {}
+};
+
 struct Atom;
 struct Term;
 struct SizeNode;
@@ -34,6 +41,8 @@ struct SizeNode;
 // kMinConstant and at int64's maximum. Other expressions are simplified as they are built, using the ranges of their
 // symbols, and interned for the life of the process. Terms come in the same order in every process. Safe to use from
 // any thread, and across fork.
+//
+// Under a SizeContext::Scope, `==`, constant(), Min() and Max() of symbolic sizes are answered by that context.
 //
 //   Size i = Size::Symbol('i', 0, {0, 23});
 //   FloorDiv(i, 4) * 4 + Mod(i, 4) == i;  // True.
@@ -48,10 +57,12 @@ class Size {
   // The symbol printed as `family` (a lower-case letter) then `index`. All three arguments make its identity. A range
   // of one value gives that constant. The graph uses 'c' for coordinates and 's' for sizes.
   static Size Symbol(char family, int index, Range range);
+  // A symbol that runs from 0 to `extent - 1`, and remembers a symbolic `extent` as part of its identity.
+  static Size Variable(char family, int index, Size extent);
 
   constexpr bool is_constant() const { return bits_ >= kMinConstant; }
-  // Requires is_constant().
-  constexpr std::int64_t constant() const { return bits_; }
+  // A symbolic size is pinned to its hint by the current SizeContext. With none, it throws NotConstant.
+  constexpr std::int64_t constant() const { return is_constant() ? bits_ : Pin(); }
   std::optional<std::int64_t> AsConstant() const { return is_constant() ? std::optional(bits_) : std::nullopt; }
 
   // The linear form. A constant has no terms.
@@ -82,7 +93,11 @@ class Size {
   std::string ToString() const;
 
   // Equal forms have equal values. Unequal forms may have too, unless both are constants.
-  friend constexpr bool operator==(Size, Size) = default;
+  friend constexpr bool SameForm(Size a, Size b) { return a.bits_ == b.bits_; }
+  // SameForm(), unless the current SizeContext knows every symbol of both: then it decides by value.
+  friend constexpr bool operator==(Size a, Size b) {
+    return a.bits_ == b.bits_ || (!(a.is_constant() && b.is_constant()) && DecideEqual(a, b));
+  }
 
   friend Size operator+(Size a, Size b) {
     std::int64_t sum = 0;
@@ -114,6 +129,8 @@ class Size {
 
   static Size Add(Size a, Size b);
   static Size Multiply(Size a, Size b);
+  static bool DecideEqual(Size a, Size b);
+  std::int64_t Pin() const;
 
   std::int64_t bits_ = 0;  // Below kMinConstant, the address of a SizeNode with the sign bit set.
 };
@@ -128,7 +145,8 @@ struct Atom {
   Size lhs;         // Of the other kinds.
   Size rhs;
   Range range;
-  Size self;  // This atom as an expression.
+  Size self;         // This atom as an expression.
+  Size extent = {};  // Of a Variable() whose extent is symbolic; otherwise 0.
 };
 
 struct Term {
@@ -155,6 +173,8 @@ using SizeSpan = absl::Span<const Size>;
 
 inline constexpr char kCoordinateFamily = 'c';
 inline constexpr char kSizeFamily = 's';
+
+bool SameForms(SizeSpan a, SizeSpan b);
 
 // The symbol for a position along dimension `dim`, from 0 to `extent - 1`. It is the constant 0 if `extent` is 0 or 1.
 Size Coordinate(int dim, Size extent);

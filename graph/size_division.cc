@@ -139,8 +139,8 @@ bool HasTermsOf(const LinearForm& sum, Size part, std::int64_t scale) {
 
 Size FloorDiv(Size a, Size b) {
   if (!b.is_constant()) {
-    if (a == 0 || ProvablyBelow(a, b)) return 0;
-    if (a == b && b.range().min > 0) return 1;
+    if (SameForm(a, 0) || ProvablyBelow(a, b)) return 0;
+    if (SameForm(a, b) && b.range().min > 0) return 1;
     const bool shrinks = a.range().min >= 0 && b.range().min >= 0;
     return SizeNode::InternAtom(Atom::Kind::kFloorDiv, a, b, shrinks ? Range{0, a.range().max} : Range{});
   }
@@ -155,7 +155,7 @@ Size FloorDiv(Size a, Size b) {
 
 Size Mod(Size a, Size b) {
   if (!b.is_constant()) {
-    if (a == 0 || a == b) return 0;
+    if (SameForm(a, 0) || SameForm(a, b)) return 0;
     if (ProvablyBelow(a, b)) return a;
     const Range below_b{0, SumOf(b.range(), {-1, -1}).max};
     return SizeNode::InternAtom(Atom::Kind::kMod, a, b, b.range().min >= 0 ? below_b : Range{});

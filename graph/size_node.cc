@@ -48,6 +48,11 @@ Size Intern(std::uint64_t hash, absl::FunctionRef<bool(const SizeNode&)> matches
   return fresh.release()->handle();
 }
 
+bool SameAtom(const Atom& a, const Atom& b) {
+  const auto key = [](const Atom& atom) { return std::tie(atom.kind, atom.family, atom.index, atom.range); };
+  return key(a) == key(b) && SameForm(a.lhs, b.lhs) && SameForm(a.rhs, b.rhs) && SameForm(a.extent, b.extent);
+}
+
 Range RangeOf(std::int64_t offset, std::span<const Term> terms) {
   Range range{offset, offset};
   for (const Term& term : terms)
@@ -128,9 +133,9 @@ Size SizeNode::InternAtom(const Atom& atom) {
   hash = Mix(Mix(hash, static_cast<unsigned char>(atom.family)), atom.index);
   hash = Mix(Mix(hash, HashOf(atom.lhs)), HashOf(atom.rhs));
   hash = Mix(Mix(hash, atom.range.min), atom.range.max);
-  const auto key = [](const Atom& a) { return std::tie(a.kind, a.family, a.index, a.lhs, a.rhs, a.range); };
+  if (!atom.extent.is_constant()) hash = Mix(hash, HashOf(atom.extent));
   return Intern(
-      hash, [&](const SizeNode& node) { return node.terms[0].atom == &node.atom && key(node.atom) == key(atom); },
+      hash, [&](const SizeNode& node) { return node.terms[0].atom == &node.atom && SameAtom(node.atom, atom); },
       [&](SizeNode& node) {
         node.atom = atom;
         node.atom.self = node.handle();

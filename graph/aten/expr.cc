@@ -27,13 +27,9 @@ Expr Expr::To(DType dtype) const { return dtype == this->dtype() ? *this : Sibli
 
 Expr Expr::Wide() const { return To(ComputeType(dtype())); }
 
-Expr Expr::Reshape(SizeSpan sizes) const {
-  return sizes == SizeSpan(this->sizes()) ? *this : Sibling(builder_->Reshape(id_, sizes));
-}
+Expr Expr::Reshape(SizeSpan sizes) const { return Sibling(builder_->Reshape(id_, sizes)); }
 
-Expr Expr::Expand(SizeSpan sizes) const {
-  return sizes == SizeSpan(this->sizes()) ? *this : Sibling(builder_->Expand(id_, sizes));
-}
+Expr Expr::Expand(SizeSpan sizes) const { return Sibling(builder_->Expand(id_, sizes)); }
 
 Expr Expr::Reindex(SizeSpan sizes, SizeSpan coordinates) const {
   return Sibling(builder_->Reindex(id_, sizes, coordinates));
@@ -58,7 +54,11 @@ Size Expr::Count(DimSpan dims) const {
 
 Expr Operand::In(Builder& builder, DType literal_dtype, SizeSpan sizes) const {
   if (const Expr* value = AsExpr()) return value->Expand(sizes);
-  return {builder, builder.Constant(std::get<Scalar>(value_).CastTo(literal_dtype), sizes)};
+  const Size* size = std::get_if<Size>(&value_);
+  if (size != nullptr && !size->is_constant())
+    return Expr(builder, builder.Iota(*size, {})).To(literal_dtype).Expand(sizes);
+  const Scalar literal = size != nullptr ? Scalar::FromInt(size->constant()) : std::get<Scalar>(value_);
+  return {builder, builder.Constant(literal.CastTo(literal_dtype), sizes)};
 }
 
 Expr Apply(ScalarOp op, Expr a) { return a.Sibling(a.builder().Unary(op, a.id())); }

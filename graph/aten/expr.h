@@ -57,14 +57,14 @@ class Operand {
   Operand(Scalar value) : value_(value) {}
   Operand(double value) : value_(Scalar::FromDouble(value)) {}
   Operand(int value) : value_(Scalar::FromInt(value)) {}
-  Operand(Size value) : value_(Scalar::FromInt(value.constant())) {}
+  Operand(Size value) : value_(value) {}
   // NOLINTEND(google-explicit-constructor)
 
   const Expr* AsExpr() const { return std::get_if<Expr>(&value_); }
   Expr In(Builder& builder, DType literal_dtype, SizeSpan sizes) const;
 
  private:
-  std::variant<Expr, Scalar> value_;
+  std::variant<Expr, Scalar, Size> value_;
 };
 
 // Operands broadcast. At least one of them, besides a condition, is an Expr. On bools, + and * are `or` and `and`.

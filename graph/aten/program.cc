@@ -1,5 +1,6 @@
 #include "graph/aten/program.h"
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -25,6 +26,7 @@ std::string Format(const Argument& argument) {
           [](DType dtype) { return std::string(Name(dtype)); },
           [&](MemoryFormat format) { return std::string(kFormats[static_cast<int>(format)]); },
           [](const std::string& text) { return absl::StrCat("\"", text, "\""); },
+          [](SymbolicInt number) { return number.value.ToString(); },
           [](HostConstant constant) { return absl::StrCat("host", constant.id); },
       },
       argument);
@@ -103,6 +105,26 @@ std::vector<int> Program::RemoveUnusedInputs(absl::Span<const TensorId> outputs)
     kept.push_back(former);
   }
   return kept;
+}
+
+void Program::MapSizes(absl::FunctionRef<Size(Size)> map) {
+  const auto update = [&](Size& size) {
+    if (!size.is_constant()) size = map(size);
+  };
+  for (Tensor& tensor : tensors_) {
+    std::ranges::for_each(tensor.layout.sizes, update);
+    std::ranges::for_each(tensor.layout.strides, update);
+    update(tensor.layout.offset);
+  }
+  for (Call& call : calls_) {
+    for (Argument& argument : call.arguments) {
+      if (auto* sizes = std::get_if<Sizes>(&argument)) std::ranges::for_each(*sizes, update);
+      if (auto* number = std::get_if<SymbolicInt>(&argument)) {
+        update(number->value);
+        if (number->value.is_constant()) argument = Scalar::FromInt(number->value.constant());
+      }
+    }
+  }
 }
 
 std::string Program::ToString() const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "graph/dtype.h"
 #include "graph/graph.h"
@@ -54,13 +55,18 @@ struct HostConstant {
   int id = 0;
 };
 
+// An int that is not a constant.
+struct SymbolicInt {
+  Size value;
+};
+
 // An entry that is not valid() stands for None.
 using TensorList = std::vector<TensorId>;
 
 // One argument of a call. std::monostate is None, and also stands for the CPU device and the strided layout. Python's
 // bool, int and float are Scalars of bool, i64 and f64, also where the schema says Tensor. Sizes is a list of ints.
-using Argument =
-    std::variant<std::monostate, TensorId, TensorList, Scalar, Sizes, DType, MemoryFormat, std::string, HostConstant>;
+using Argument = std::variant<std::monostate, TensorId, TensorList, Scalar, Sizes, DType, MemoryFormat, std::string,
+                              HostConstant, SymbolicInt>;
 using ArgumentSpan = absl::Span<const Argument>;
 
 // The tensors that an argument holds: one, those of a list other than None, or none.
@@ -137,6 +143,9 @@ class Program {
   // Drops the inputs whose storage no call and none of `outputs` mentions, and renumbers the rest. Returns the former
   // numbers of those that stay, in ascending order. Tensor ids stay as they are.
   std::vector<int> RemoveUnusedInputs(absl::Span<const TensorId> outputs);
+
+  // Replaces each symbolic size, stride, offset and argument by `map` of it.
+  void MapSizes(absl::FunctionRef<Size(Size)> map);
 
   // One line per input and per call.
   std::string ToString() const;

@@ -31,7 +31,7 @@ bool Args::IsList(int i) const { return GetIf<Sizes>(i) != nullptr || GetIf<Tens
 
 const Tensor& Args::tensor(int i) const { return program_.tensor(Get<TensorId>(i)); }
 
-Sizes Args::OperandSizes(int i) const { return GetIf<Scalar>(i) != nullptr ? Sizes{} : sizes(i); }
+Sizes Args::OperandSizes(int i) const { return GetIf<Scalar>(i) != nullptr || IsSymbolic(i) ? Sizes{} : sizes(i); }
 
 std::vector<const Tensor*> Args::OptionalTensors(int i) const {
   std::vector<const Tensor*> tensors;
@@ -46,7 +46,11 @@ std::vector<const Tensor*> Args::Tensors(int i) const {
   return tensors;
 }
 
-Scalar Args::Number(int i) const { return Get<Scalar>(i); }
+Scalar Args::Number(int i) const { return IsSymbolic(i) ? Scalar::FromInt(Extent(i).constant()) : Get<Scalar>(i); }
+
+bool Args::IsSymbolic(int i) const { return GetIf<SymbolicInt>(i) != nullptr; }
+
+Size Args::Extent(int i) const { return IsSymbolic(i) ? Get<SymbolicInt>(i).value : Int(i); }
 
 std::int64_t Args::Int(int i) const {
   Cover(!IsFloat(Number(i).dtype()), "expected an integer");
@@ -55,7 +59,7 @@ std::int64_t Args::Int(int i) const {
 
 Sizes Args::Ints(int i) const {
   if (const auto* tensors = GetIf<TensorList>(i); tensors != nullptr && tensors->empty()) return {};
-  return GetIf<Scalar>(i) != nullptr ? Sizes{Int(i)} : Get<Sizes>(i);
+  return GetIf<Scalar>(i) != nullptr || IsSymbolic(i) ? Sizes{Extent(i)} : Get<Sizes>(i);
 }
 
 std::string_view Args::Text(int i) const { return Get<std::string>(i); }
@@ -85,7 +89,7 @@ DType Args::CommonType(int first, int end) const {
     if (IsTensor(i)) {
       promotion.Add(dtype(i), rank(i) == 0 ? kZeroDimTensor : kTensor);
     } else if (Has(i)) {
-      promotion.Add(IsFloat(Number(i).dtype()) ? default_dtype_ : Number(i).dtype(), kPythonNumber);
+      promotion.Add(IsFloat(NumberType(i)) ? default_dtype_ : NumberType(i), kPythonNumber);
     }
   }
   return promotion.Common();
@@ -101,7 +105,10 @@ DType Args::RequireSameType(DimSpan others) const {
   return dtype(0);
 }
 
-Expr Site::Read(int i) const { return IsTensor(i) ? Read(tensor(i)) : Constant(Number(i)); }
+Expr Site::Read(int i) const {
+  if (IsSymbolic(i)) return ValueOf(Extent(i));
+  return IsTensor(i) ? Read(tensor(i)) : Constant(Number(i));
+}
 
 void Site::Write(int i, Expr value) const { memory_.Write(tensor(i), value.To(dtype(i)).Reshape(sizes(i))); }
 

@@ -45,10 +45,15 @@ class Args {
   std::vector<const Tensor*> OptionalTensors(int i) const;
   std::vector<const Tensor*> Tensors(int i) const;
 
+  // These pin a symbolic int to its hint. Extent() keeps it symbolic, and so does Site::Read().
   Scalar Number(int i) const;
   std::int64_t Int(int i) const;
   double Float(int i) const { return Number(i).AsDouble(); }
   bool Flag(int i) const { return Has(i) && Float(i) != 0; }
+  Size Extent(int i) const;
+  bool IsSymbolic(int i) const;
+  // Of a Python number.
+  DType NumberType(int i) const { return IsSymbolic(i) ? DType::kI64 : Number(i).dtype(); }
   // A lone integer counts as a list of one.
   Sizes Ints(int i) const;
   std::string_view Text(int i) const;
@@ -108,6 +113,8 @@ class Site : public Args {
   Expr Wrap(ValueId id) const { return {builder_, id}; }
   Expr Constant(Scalar value, SizeSpan sizes = {}) const { return Wrap(builder_.Constant(value, sizes)); }
   Expr Constant(double value, DType dtype) const { return Constant(Scalar::FromDouble(value, dtype)); }
+  // A size as an i64 value without dimensions.
+  Expr ValueOf(Size size) const { return Wrap(builder_.Iota(size, {})); }
   // Each element's coordinate along `dim`, in a value that broadcasts to `sizes`.
   Expr Positions(SizeSpan sizes, int dim) const;
 

@@ -2,16 +2,21 @@
 
 #pragma once
 
-#include <compare>
 #include <cstdint>
 
 #include "graph/graph.h"
 #include "graph/size.h"
+#include "graph/size_context.h"
 
 namespace dynamo::graph::aten {
 
-// Rules order sizes only through this. Infer() and Lower() admit constant sizes only.
-inline std::strong_ordering operator<=>(Size a, Size b) { return a.constant() <=> b.constant(); }
+// Rules order sizes only through these. The current SizeContext decides for symbolic ones.
+inline bool operator<(Size a, Size b) {
+  return a.is_constant() && b.is_constant() ? a.constant() < b.constant() : Holds(Less(a, b));
+}
+inline bool operator>(Size a, Size b) { return b < a; }
+inline bool operator<=(Size a, Size b) { return !(b < a); }
+inline bool operator>=(Size a, Size b) { return !(a < b); }
 
 // Counts a negative `dim` from the end. A tensor without dimensions accepts 0 and -1.
 int WrapDim(std::int64_t dim, int rank);

@@ -4,7 +4,9 @@
 #include <variant>
 
 #include "absl/strings/match.h"
+#include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
+#include "graph/size_context.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -12,9 +14,29 @@ namespace {
 using bridge::Ref;
 using graph::aten::TensorId;
 
+// Null, with no error set, unless `argument` is an int or a list of them.
+Ref BuildNumbers(const graph::aten::Argument& argument, absl::FunctionRef<Ref(graph::Size)> number) {
+  const auto build = [&](graph::Size size) {
+    return size.is_constant() ? bridge::NewInt(size.constant()) : number(size);
+  };
+  if (const auto* symbolic = std::get_if<graph::aten::SymbolicInt>(&argument)) return build(symbolic->value);
+  if (const auto* scalar = std::get_if<graph::Scalar>(&argument)) return build(scalar->AsInt());
+  const auto* sizes = std::get_if<graph::Sizes>(&argument);
+  Ref list = Ref::Steal(sizes != nullptr ? PyList_New(0) : nullptr);
+  for (size_t i = 0; list && i < sizes->size(); ++i) {
+    const Ref item = build((*sizes)[i]);
+    if (!item || PyList_Append(list.get(), item.get()) < 0) return {};
+  }
+  return list;
+}
+
 Ref BuildArgument(const graph::aten::Argument& argument, const Ref& passed,
-                  absl::FunctionRef<PyObject*(TensorId)> tensor) {
+                  absl::FunctionRef<PyObject*(TensorId)> tensor, absl::FunctionRef<Ref(graph::Size)> number) {
   if (const auto* id = std::get_if<TensorId>(&argument)) return Ref::Borrow(tensor(*id));
+  if (passed.get() == Py_None) {
+    if (Ref numbers = BuildNumbers(argument, number)) return numbers;
+    if (PyErr_Occurred() != nullptr) return {};
+  }
   const auto* ids = std::get_if<graph::aten::TensorList>(&argument);
   if (ids == nullptr) return passed;
   Ref list = Ref::Steal(PyList_New(0));
@@ -28,11 +50,17 @@ Ref BuildArgument(const graph::aten::Argument& argument, const Ref& passed,
 
 PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
                                absl::FunctionRef<PyObject*(TensorId)> tensor) {
+  return BuildArguments(call, python, tensor, [](graph::Size size) { return bridge::NewInt(size.constant()); });
+}
+
+PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
+                               absl::FunctionRef<PyObject*(TensorId)> tensor,
+                               absl::FunctionRef<Ref(graph::Size)> number) {
   absl::InlinedVector<Ref, 8> positional;
   Ref kwargs;
   for (size_t i = 0; i < python.arguments.size(); ++i) {
     if (!python.arguments[i]) continue;
-    Ref value = BuildArgument(call.arguments[i], python.arguments[i], tensor);
+    Ref value = BuildArgument(call.arguments[i], python.arguments[i], tensor, number);
     if (!value) return {};
     const Operator::Parameter& parameter = python.op->parameters[i];
     if (!parameter.keyword_only) {
@@ -82,6 +110,20 @@ absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes) {
   absl::InlinedVector<int64_t, 6> numbers;
   for (const graph::Size size : sizes) numbers.push_back(size.constant());
   return numbers;
+}
+
+absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes, std::span<const int64_t> symbols) {
+  absl::InlinedVector<int64_t, 6> numbers;
+  for (const graph::Size size : sizes) numbers.push_back(graph::Evaluate(size, symbols));
+  return numbers;
+}
+
+SymbolValues ReadSymbols(const Recording& recording, PyObject* const* passed) {
+  SymbolValues values;
+  for (size_t i = recording.used_inputs.size(); i < recording.passed_count(); ++i) {
+    values.push_back(PyLong_AsLongLong(passed[i]));
+  }
+  return values;
 }
 
 bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op) {

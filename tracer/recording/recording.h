@@ -3,7 +3,9 @@
 #include <Python.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,7 +26,8 @@ struct Compound;
 // The Python side of a graph::aten::Call: what it takes to make the call again.
 struct PythonCall {
   const Operator* op = nullptr;
-  // One per parameter: as it was passed, None in place of tensors, or null where it was left to its default.
+  // One per parameter: as it was passed, None in place of tensors and of symbolic ints, or null where it was left to
+  // its default.
   std::vector<bridge::Ref> arguments;
   absl::InlinedVector<ResultPath, 1> result_paths;  // One per result of the call.
   int location = -1;                                // A position in Recording::locations, if known.
@@ -52,6 +55,10 @@ struct Recording {
   // The recorder's numbers of the inputs that the program reads, writes or returns, in ascending order. These, and only
   // these, are passed to the compiled graph.
   std::vector<int> used_inputs;
+  // The symbols s0, s1, ... in the program's sizes, and their values when it was recorded. The values of the moment are
+  // passed to the compiled graph as ints, after the tensors.
+  std::vector<graph::Size> symbols;
+  std::vector<int64_t> hints;
   size_t output_count = 0;
   size_t call_count = 0;  // With no calls, every output is an input.
 
@@ -60,6 +67,8 @@ struct Recording {
   bool grad_enabled = false;
 
   bool needs_gradients = false;  // An output or a written input gains history, or a call is for autograd alone.
+
+  size_t passed_count() const { return used_inputs.size() + symbols.size(); }
 };
 
 struct PythonArguments {
@@ -67,9 +76,13 @@ struct PythonArguments {
   bridge::Ref kwargs;  // A dict, or null if there are no keywords.
 };
 
-// The arguments of a recorded call, with the borrowed object `tensor(id)` in place of each of its tensors.
+// The arguments of a recorded call, with the borrowed object `tensor(id)` in place of each of its tensors, and
+// `number(size)` in place of each symbolic int. By default that is the int that Size::constant() gives.
 PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
                                absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor);
+PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& python,
+                               absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor,
+                               absl::FunctionRef<bridge::Ref(graph::Size)> number);
 
 // The tensor at `path` in what an op returned, borrowed. Null if there is none; sets no Python error.
 PyObject* ResultAt(PyObject* returned, const ResultPath& path);
@@ -87,7 +100,13 @@ int InputBehind(const graph::aten::Program& program, graph::aten::TensorId id);
 // Whether `call` may raise for some data. Errs towards yes: integers may be indices or divisors.
 bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op);
 
-// Sizes or strides as plain numbers. Recorded ones are all constants.
+// The values of a recording's symbols in one run.
+using SymbolValues = absl::InlinedVector<int64_t, 4>;
+// Reads them from what is passed to the compiled graph.
+SymbolValues ReadSymbols(const Recording& recording, PyObject* const* passed);
+
+// Sizes or strides as plain numbers: by Size::constant(), or for the given values of the symbols.
 absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes);
+absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes, std::span<const int64_t> symbols);
 
 }  // namespace dynamo::tracer
