@@ -19,7 +19,7 @@
 #include "codegen/passes/legalize.h"
 #include "codegen/passes/share_heads.h"
 #include "codegen/passes/split_reductions.h"
-#include "codegen/passes/static_sizes.h"
+#include "codegen/passes/usable_sizes.h"
 #include "codegen/plan/contents.h"
 #include "codegen/plan/placement.h"
 #include "graph/verifier.h"
@@ -49,7 +49,7 @@ absl::StatusOr<GuardPages> GuardPagesOfEnvironment() {
 
 absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input) {
   if (absl::Status valid = graph::Verify(input); !valid.ok()) return valid;
-  if (absl::Status is_static = RequireStaticSizes(input); !is_static.ok()) return is_static;
+  if (absl::Status usable = RequireUsableSizes(input); !usable.ok()) return usable;
   absl::StatusOr<graph::Graph> graph = Legalize(input);
   if (graph.ok()) graph = ShareHeads(*std::move(graph));
   if (graph.ok()) graph = SplitReductions(*std::move(graph));
@@ -62,10 +62,7 @@ Launch LaunchOf(const HostCall& call, const std::vector<Address>& addresses) {
   std::string description = absl::StrCat("call ", call.id);
   auto address = addresses.begin();
   const auto locate = [&](const HostCall::Tensor& tensor) -> HostLaunch::Tensor {
-    return {*address++,
-            tensor.dtype,
-            {tensor.sizes.begin(), tensor.sizes.end()},
-            {tensor.strides.begin(), tensor.strides.end()}};
+    return {*address++, tensor.dtype, tensor.sizes, tensor.strides};
   };
   for (const HostCall::Tensor& operand : call.operands) launch.operands.push_back(locate(operand));
   for (const HostCall::Tensor& result : call.results) launch.results.push_back(locate(result));
@@ -80,8 +77,7 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
     std::string description;
   };
   const Placement placement(schedule);
-  PlanContents plan = {
-      .arena_bytes = placement.arena_bytes(), .threads = machine.threads, .temporaries = placement.temporaries()};
+  PlanContents plan = {.threads = machine.threads, .temporaries = placement.temporaries()};
   std::vector<kernel::Kernel> kernels;
   absl::flat_hash_map<LoopNest, Known> known;
   for (Step& step : schedule.steps) {
@@ -109,6 +105,18 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
   return plan;
 }
 
+absl::StatusOr<PlanContents> Generate(const graph::Graph& graph, const cpu::Machine& machine) {
+  try {
+    const absl::StatusOr<graph::Graph> prepared = RunPasses(graph);
+    if (!prepared.ok()) return prepared.status();
+    absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine.threads);
+    if (!schedule.ok()) return schedule.status();
+    return Assemble(*std::move(schedule), machine);
+  } catch (const graph::NotConstant&) {
+    return absl::UnimplementedError("the graph has a symbolic size without a hint");
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options) {
@@ -116,12 +124,13 @@ absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const O
   if (!machine.ok()) return machine.status();
   const absl::StatusOr<GuardPages> guard_pages = GuardPagesOfEnvironment();
   if (!guard_pages.ok()) return guard_pages.status();
-  const absl::StatusOr<graph::Graph> prepared = RunPasses(graph);
-  if (!prepared.ok()) return prepared.status();
-  absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine->threads);
-  if (!schedule.ok()) return schedule.status();
-  absl::StatusOr<PlanContents> contents = Assemble(*std::move(schedule), *machine);
+  if (options.symbols.size() != options.hints.size()) return absl::InvalidArgumentError("each symbol needs one hint");
+  graph::SizeContext sizes(options.symbols, options.hints);
+  const graph::SizeContext::Scope scope(&sizes, graph::SizeContext::Comparisons::kByForm);
+  absl::StatusOr<PlanContents> contents = Generate(graph, *machine);
   if (!contents.ok()) return contents.status();
+  contents->hints = options.hints;
+  contents->conditions.assign(sizes.conditions().begin(), sizes.conditions().end());
   auto plan = std::make_unique<Plan>(*std::move(contents));
   plan->SetGuardPages(*guard_pages);
   return plan;

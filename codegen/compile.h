@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "codegen/plan/plan.h"
@@ -16,12 +18,15 @@ struct Options {
   // The number of threads to divide work for; 0 means the size of the pool that ParallelFor uses. Results never depend
   // on how many threads really run.
   int threads = 0;
+  // The symbols s0, s1, ... of the graph's sizes, and for each the value to tune the code for.
+  std::vector<graph::Size> symbols = {};
+  std::vector<int64_t> hints = {};
 };
 
 // Compiles `graph` to machine code for this CPU. The plan keeps no reference to the graph. Thread-safe.
 //
-// Refuses, with a reason, a graph that is invalid (InvalidArgument), has a size that is not a constant, or has a check
-// that can only run after an outside write (both Unimplemented).
+// Refuses, with a reason, a graph that is invalid (InvalidArgument), has a symbolic size that lacks a hint or is 0 for
+// it, or has a check that can only run after an outside write (both Unimplemented).
 absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options = {});
 
 }  // namespace dynamo::codegen

@@ -102,15 +102,13 @@ RC_GTEST_PROP(Arena, LiveBuffersNeverOverlap, ()) {
   RequireSeparate(buffers, LayOutArena(buffers));
 }
 
-// Reads the lives and the places of the temporaries back from the addresses that the steps are given.
-RC_GTEST_PROP(Plan, LiveBuffersNeverOverlap, ()) {
+// Reads the lives of the temporaries back from the addresses that the steps are given.
+RC_GTEST_PROP(Plan, TemporariesLiveWhileTheyAreUsed, ()) {
   const Graph graph = HoistChecks(Legalize(AnyGraph()).value()).value();
   RC_LOG() << ToString(graph);
   const Schedule schedule = Fuse(graph, /*threads=*/Between(1, 4)).value();
   const Placement placement(schedule);
-  std::vector<Lifetime> lives;
-  ArenaLayout arena{.bytes = placement.arena_bytes()};
-  std::map<int, size_t> positions;
+  std::map<int, int> owners;
   for (int time = 0; const Step& step : schedule.steps) {
     const std::vector<Address> addresses = placement.Addresses(step);
     for (size_t i = 0; i < addresses.size(); ++i) {
@@ -118,17 +116,13 @@ RC_GTEST_PROP(Plan, LiveBuffersNeverOverlap, ()) {
       const Buffer& buffer = schedule.buffers[number];
       RC_ASSERT((buffer.kind == Buffer::Kind::kTemporary) == (addresses[i].space == Address::Space::kArena));
       if (buffer.kind != Buffer::Kind::kTemporary) continue;
-      const auto [known, is_new] = positions.try_emplace(number, lives.size());
-      if (is_new) {
-        lives.push_back({.bytes = buffer.bytes, .first = time});
-        arena.offsets.push_back(addresses[i].offset - offset);
-      }
-      lives[known->second].last = time;
-      RC_ASSERT(addresses[i].offset == arena.offsets[known->second] + offset);
+      const Temporary& temporary = placement.temporaries()[addresses[i].index];
+      RC_ASSERT(owners.try_emplace(addresses[i].index, number).first->second == number);
+      RC_ASSERT(temporary.first <= time && time <= temporary.last);
+      RC_ASSERT(SameForm(temporary.bytes, buffer.bytes) && SameForm(addresses[i].offset, offset));
     }
     ++time;
   }
-  RequireSeparate(lives, arena);
 }
 
 }  // namespace

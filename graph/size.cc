@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,23 +20,11 @@
 namespace dynamo::graph {
 namespace {
 
-using Factors = absl::InlinedVector<const Atom*, 4>;
-
-void AppendFactors(const Atom& atom, Factors& factors) {
-  if (atom.kind != Atom::Kind::kProduct) {
-    factors.push_back(&atom);
-    return;
-  }
-  AppendFactors(*atom.lhs.AsAtom(), factors);
-  AppendFactors(*atom.rhs.AsAtom(), factors);
-}
-
 // Products are chains of sorted factors, so that the order of multiplication does not show.
 Size MultiplyAtoms(const Atom& a, const Atom& b) {
-  Factors factors;
-  AppendFactors(a, factors);
-  AppendFactors(b, factors);
-  std::ranges::sort(factors, [](const Atom* x, const Atom* y) { return Precedes(*x, *y); });
+  std::vector<const Atom*> factors;
+  std::ranges::merge(FactorsOf(a), FactorsOf(b), std::back_inserter(factors),
+                     [](const Atom* x, const Atom* y) { return Precedes(*x, *y); });
   Size product = factors[0]->self;
   for (const Atom* factor : std::span(factors).subspan(1)) {
     product =
@@ -66,7 +55,7 @@ Size FormalMax(Size a, Size b) {
 // The current context, if it can tell `a` from `b`.
 SizeContext* ContextFor(Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return nullptr;
-  SizeContext* context = SizeContext::Current();
+  SizeContext* context = SizeContext::Comparing();
   return context != nullptr && context->Covers(a) && context->Covers(b) ? context : nullptr;
 }
 
@@ -153,6 +142,10 @@ Range Size::range() const { return is_constant() ? Range{bits_, bits_} : SizeNod
 
 std::int64_t Size::complexity() const { return is_constant() ? 0 : SizeNode::Of(*this).complexity; }
 
+bool Size::is_fixed() const { return is_constant() || !SizeNode::Of(*this).varies; }
+
+bool Size::is_dynamic() const { return !is_constant() && SizeNode::Of(*this).dynamic; }
+
 bool Size::DependsOn(Size symbol) const { return CoefficientOf(symbol) != 0; }
 
 std::optional<std::int64_t> Size::CoefficientOf(Size symbol) const {
@@ -171,6 +164,12 @@ std::vector<Size> Size::Symbols() const {
   std::vector<Size> symbols;
   AppendSymbols(*this, symbols);
   return symbols;
+}
+
+std::vector<Size> Size::Variables() const {
+  std::vector<Size> variables = Symbols();
+  std::erase_if(variables, [](Size symbol) { return symbol.is_fixed(); });
+  return variables;
 }
 
 Size Size::Substitute(absl::FunctionRef<Size(const Atom&)> replace) const {
@@ -242,8 +241,8 @@ bool Size::DecideEqual(Size a, Size b) {
 }
 
 std::int64_t Size::Pin() const {
-  SizeContext* context = ContextFor(*this, 0);
-  if (context == nullptr) throw NotConstant();
+  SizeContext* context = SizeContext::Current();
+  if (context == nullptr || !context->Covers(*this)) throw NotConstant();
   return context->Specialize(*this);
 }
 
@@ -261,6 +260,12 @@ Size Max(Size a, Size b) {
 
 bool SameForms(SizeSpan a, SizeSpan b) {
   return std::ranges::equal(a, b, [](Size x, Size y) { return SameForm(x, y); });
+}
+
+Size ExtentOf(Size variable) {
+  if (variable.is_constant()) return 1;
+  const Size extent = variable.AsAtom()->extent;
+  return extent.is_constant() ? variable.range().max + 1 : extent;
 }
 
 Size Coordinate(int dim, Size extent) { return Size::Variable(kCoordinateFamily, dim, extent); }

@@ -76,6 +76,10 @@ class Size {
   // How many atoms the expression has when written out: the cost of Substitute(), Evaluate() and ToString().
   std::int64_t complexity() const;
 
+  // Whether every symbol is a size, so that the value is the same at every coordinate.
+  bool is_fixed() const;
+  // Whether a size symbol occurs, if only in the extent of a variable.
+  bool is_dynamic() const;
   // Whether `symbol` occurs anywhere in the expression.
   bool DependsOn(Size symbol) const;
   // The c for which this is `c * symbol + rest` with `rest` free of `symbol`: 0 if it does not occur, and nothing if it
@@ -83,6 +87,8 @@ class Size {
   std::optional<std::int64_t> CoefficientOf(Size symbol) const;
   // Each symbol that occurs, once.
   std::vector<Size> Symbols() const;
+  // Those of them that are not sizes.
+  std::vector<Size> Variables() const;
 
   // Replaces all symbols at once and simplifies. `replace` returns `symbol.self` to keep one.
   Size Substitute(absl::FunctionRef<Size(const Atom& symbol)> replace) const;
@@ -163,9 +169,19 @@ inline Size CeilDiv(Size a, Size b) { return FloorDiv(a + b - 1, b); }
 Size Min(Size a, Size b);
 Size Max(Size a, Size b);
 
-// Whether the ranges prove the relation. False means "not known".
-inline bool ProvablyLessEqual(Size a, Size b) { return (b - a).range().min >= 0; }
-inline bool ProvablyLess(Size a, Size b) { return (b - a).range().min > 0; }
+// Whether the ranges, and the extents of variables, prove the relation. False means "not known".
+bool ProvablyNonNegative(Size a);
+inline bool ProvablyLessEqual(Size a, Size b) { return ProvablyNonNegative(b - a); }
+inline bool ProvablyLess(Size a, Size b) { return ProvablyNonNegative(b - a - 1); }
+
+// How many values a Size::Variable() takes. 1 for a constant.
+Size ExtentOf(Size variable);
+// The fixed s for which `index` is `s * variable + rest` with `rest` free of `variable`, if there is one.
+std::optional<Size> StrideAlong(Size index, Size variable);
+// The sum of the terms of `index` that are fixed.
+Size FixedPart(Size index);
+// a / b, if that leaves no remainder when they are divided as polynomials.
+std::optional<Size> ExactQuotient(Size a, Size b);
 
 // Sizes, strides or coordinates: one entry per dimension.
 using Sizes = absl::InlinedVector<Size, 5>;

@@ -14,6 +14,7 @@ namespace {
 using Relation = Condition::Relation;
 
 constinit thread_local SizeContext* current = nullptr;
+constinit thread_local SizeContext::Comparisons current_comparisons = SizeContext::Comparisons::kDecided;
 
 class Evaluator {
  public:
@@ -70,23 +71,14 @@ std::optional<bool> Settle(Range range, Relation relation) {
   return range.min == range.max ? std::optional(relation == Relation::kZero) : std::nullopt;
 }
 
-using Factors = absl::InlinedVector<const Atom*, 4>;
-
-Factors FactorsOf(const Atom* atom) {
-  Factors factors;
-  for (; atom->kind == Atom::Kind::kProduct; atom = atom->lhs.AsAtom()) factors.push_back(atom->rhs.AsAtom());
-  factors.push_back(atom);
-  return factors;
-}
-
 // Divides by the positive factors that all terms share, which keeps the sign.
 Size WithoutCommonFactors(Size size) {
   if (size.is_constant() || size.offset() != 0) return size;
-  for (const Atom* candidate : FactorsOf(size.terms().front().atom)) {
+  for (const Atom* candidate : FactorsOf(*size.terms().front().atom)) {
     if (candidate->range.min <= 0) continue;
     Size quotient = 0;
     const bool divides = std::ranges::all_of(size.terms(), [&](const Term& term) {
-      Factors factors = FactorsOf(term.atom);
+      Factors factors = FactorsOf(*term.atom);
       const Factors::iterator found = std::ranges::find(factors, candidate);
       if (found == factors.end()) return false;
       factors.erase(found);
@@ -129,9 +121,16 @@ Condition Condition::operator!() const {
   return {size, relation == Relation::kZero ? Relation::kNonZero : Relation::kZero};
 }
 
-SizeContext::Scope::Scope(SizeContext* context) : outer_(std::exchange(current, context)) {}
-SizeContext::Scope::~Scope() { current = outer_; }
+SizeContext::Scope::Scope(SizeContext* context, Comparisons comparisons)
+    : outer_(std::exchange(current, context)), outer_comparisons_(std::exchange(current_comparisons, comparisons)) {}
+
+SizeContext::Scope::~Scope() {
+  current = outer_;
+  current_comparisons = outer_comparisons_;
+}
+
 SizeContext* SizeContext::Current() { return current; }
+SizeContext* SizeContext::Comparing() { return current_comparisons == Comparisons::kDecided ? current : nullptr; }
 
 SizeContext::SizeContext(std::span<const Size> symbols, std::span<const std::int64_t> hints) {
   for (std::size_t i = 0; i < symbols.size(); ++i) AddSymbol(hints[i], symbols[i].range());
@@ -187,7 +186,11 @@ Condition SizeContext::Normalize(Condition condition) const {
 std::optional<bool> SizeContext::Known(Condition normal) const {
   if (const std::optional<bool> plain = Settle(normal.size.range(), normal.relation)) return plain;
   if (const auto found = answers_.find(normal); found != answers_.end()) return found->second;
-  return Settle(Bounds(normal.size), normal.relation);
+  if (const std::optional<bool> bounded = Settle(Bounds(normal.size), normal.relation)) return bounded;
+  Range signs;
+  if (ProvablyNonNegative(normal.size)) signs.min = ProvablyLess(0, normal.size) ? 1 : 0;
+  if (ProvablyLess(normal.size, 0)) signs.max = -1;
+  return Settle(signs, normal.relation);
 }
 
 bool SizeContext::Decide(Condition condition) {
@@ -266,6 +269,8 @@ bool Provably(Condition condition) {
   return current->Prove(condition);
 }
 
-std::int64_t HintOf(Size size) { return current != nullptr ? current->Hint(size) : size.constant(); }
+std::int64_t HintOf(Size size) {
+  return current != nullptr && !size.is_constant() ? current->Hint(size) : size.constant();
+}
 
 }  // namespace dynamo::graph

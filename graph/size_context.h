@@ -59,18 +59,24 @@ class SizeContext {
   // What a tensor's size may be if it is symbolic. Ops treat the sizes 0 and 1 differently, so those stay constants.
   static constexpr Range kSizeRange = {2, (std::int64_t{1} << 31) - 1};
 
+  // What answers `==`, Min() and Max() of sizes: the context, or as without one, their forms alone.
+  enum class Comparisons : std::uint8_t { kDecided, kByForm };
+
   // Makes `context` the current one of this thread until it ends. Null suspends the current one.
   class Scope {
    public:
-    explicit Scope(SizeContext* context);
+    explicit Scope(SizeContext* context, Comparisons comparisons = Comparisons::kDecided);
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
 
    private:
     SizeContext* outer_;
+    Comparisons outer_comparisons_;
   };
   static SizeContext* Current();
+  // The current one, unless comparisons go by form.
+  static SizeContext* Comparing();
 
   SizeContext() = default;
   // `symbols` are s0, s1, ... in order.

@@ -85,6 +85,11 @@ std::int64_t ConstantDivisor(const Atom& atom, Atom::Kind kind) {
   return atom.kind == kind && atom.rhs.is_constant() ? atom.rhs.constant() : 0;
 }
 
+// Whether `atom` is of this kind, and divides by something that is fixed and positive but not a constant.
+bool HasSymbolicDivisor(const Atom& atom, Atom::Kind kind) {
+  return atom.kind == kind && !atom.rhs.is_constant() && atom.rhs.is_fixed() && atom.rhs.range().min > 0;
+}
+
 // x // divisor, where SplitForDivisor has nothing more to take out of x.
 Size DivideRest(LinearForm x, std::int64_t divisor) {
   if (std::optional<Split> split = SplitAtFactor(x, divisor)) {
@@ -102,6 +107,12 @@ Size DivideRest(LinearForm x, std::int64_t divisor) {
     // (y % (a*b)) // a == (y // a) % b
     const std::int64_t modulus = ConstantDivisor(*atom, Atom::Kind::kMod);
     if (modulus != 0 && modulus % divisor == 0) return Mod(FloorDiv(atom->lhs, divisor), modulus / divisor);
+    if (HasSymbolicDivisor(*atom, Atom::Kind::kFloorDiv)) return FloorDiv(atom->lhs, atom->rhs * divisor);
+    if (HasSymbolicDivisor(*atom, Atom::Kind::kMod)) {
+      if (const std::optional<Size> digits = ExactQuotient(atom->rhs, divisor)) {
+        return Mod(FloorDiv(atom->lhs, divisor), *digits);
+      }
+    }
   }
   const Range range = numerator.range();
   return SizeNode::InternAtom(Atom::Kind::kFloorDiv, numerator, divisor,
@@ -119,14 +130,13 @@ Size RemainderOfRest(LinearForm x, std::int64_t divisor) {
   for (const Term& term : numerator.terms()) {
     // k * (y % m) and k * y are congruent modulo any factor of k * m.
     const std::int64_t modulus = ConstantDivisor(*term.atom, Atom::Kind::kMod);
-    if (modulus != 0 && modulus % (divisor / std::gcd(divisor, term.coefficient % divisor)) == 0) {
+    if ((modulus != 0 && modulus % (divisor / std::gcd(divisor, term.coefficient % divisor)) == 0) ||
+        (HasSymbolicDivisor(*term.atom, Atom::Kind::kMod) && ExactQuotient(term.atom->rhs, divisor))) {
       return Mod(numerator + ((term.atom->lhs - term.atom->self) * term.coefficient), divisor);
     }
   }
   return SizeNode::InternAtom(Atom::Kind::kMod, numerator, divisor, {0, divisor - 1});
 }
-
-bool ProvablyBelow(Size a, Size b) { return a.range().min >= 0 && ProvablyLess(a, b); }
 
 // Whether `sum` has each term of `part`, scaled.
 bool HasTermsOf(const LinearForm& sum, Size part, std::int64_t scale) {
@@ -138,12 +148,7 @@ bool HasTermsOf(const LinearForm& sum, Size part, std::int64_t scale) {
 }  // namespace
 
 Size FloorDiv(Size a, Size b) {
-  if (!b.is_constant()) {
-    if (SameForm(a, 0) || ProvablyBelow(a, b)) return 0;
-    if (SameForm(a, b) && b.range().min > 0) return 1;
-    const bool shrinks = a.range().min >= 0 && b.range().min >= 0;
-    return SizeNode::InternAtom(Atom::Kind::kFloorDiv, a, b, shrinks ? Range{0, a.range().max} : Range{});
-  }
+  if (!b.is_constant()) return DivideBySymbolic(a, b);
   const std::int64_t divisor = b.constant();
   if (a.is_constant()) return FloorQuotient(a.constant(), divisor);
   if (divisor == 0 || divisor == 1) return a * divisor;
@@ -154,12 +159,7 @@ Size FloorDiv(Size a, Size b) {
 }
 
 Size Mod(Size a, Size b) {
-  if (!b.is_constant()) {
-    if (SameForm(a, 0) || SameForm(a, b)) return 0;
-    if (ProvablyBelow(a, b)) return a;
-    const Range below_b{0, SumOf(b.range(), {-1, -1}).max};
-    return SizeNode::InternAtom(Atom::Kind::kMod, a, b, b.range().min >= 0 ? below_b : Range{});
-  }
+  if (!b.is_constant()) return RemainderBySymbolic(a, b);
   const std::int64_t divisor = b.constant();
   if (a.is_constant()) return FloorRemainder(a.constant(), divisor);
   if (divisor == 0 || divisor == 1) return 0;

@@ -123,7 +123,12 @@ Size SizeNode::InternSum(std::int64_t offset, std::span<const Term> terms) {
         node.offset = offset;
         node.terms.assign(terms.begin(), terms.end());
         node.range = RangeOf(offset, terms);
-        for (const Term& term : terms) node.complexity = SaturatingAdd(node.complexity, term.atom->self.complexity());
+        for (const Term& term : terms) {
+          const SizeNode& part = Of(term.atom->self);
+          node.complexity = SaturatingAdd(node.complexity, part.complexity);
+          node.varies |= part.varies;
+          node.dynamic |= part.dynamic;
+        }
       });
 }
 
@@ -142,6 +147,10 @@ Size SizeNode::InternAtom(const Atom& atom) {
         node.terms = {{1, &node.atom}};
         node.range = atom.range;
         node.complexity = SaturatingAdd(SaturatingAdd(atom.lhs.complexity(), atom.rhs.complexity()), 1);
+        const bool is_symbol = atom.kind == Atom::Kind::kSymbol;
+        node.varies = is_symbol ? atom.family != kSizeFamily : !atom.lhs.is_fixed() || !atom.rhs.is_fixed();
+        node.dynamic = is_symbol ? atom.family == kSizeFamily || !atom.extent.is_constant()
+                                 : atom.lhs.is_dynamic() || atom.rhs.is_dynamic();
       });
 }
 
@@ -152,6 +161,13 @@ bool Precedes(const Atom& a, const Atom& b) {
 
 bool Precedes(Size a, Size b) {
   return std::tuple(a.is_constant(), HashOf(a)) < std::tuple(b.is_constant(), HashOf(b));
+}
+
+Factors FactorsOf(const Atom& atom) {
+  if (atom.kind != Atom::Kind::kProduct) return {&atom};
+  Factors factors = FactorsOf(*atom.lhs.AsAtom());
+  factors.push_back(atom.rhs.AsAtom());
+  return factors;
 }
 
 void LinearForm::Add(Size size, std::int64_t scale) {
@@ -178,7 +194,7 @@ std::int64_t LinearForm::CoefficientOf(const Atom* atom) const {
 Range LinearForm::range() const { return RangeOf(offset_, terms_); }
 
 Size LinearForm::Build() {
-  while (JoinDigits()) {
+  while (JoinDigits() || JoinSymbolicDigits()) {
   }
   return SizeNode::InternSum(offset_, terms_);
 }

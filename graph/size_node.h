@@ -45,6 +45,8 @@ struct SizeNode {
   Terms terms;
   Range range;
   std::int64_t complexity = 0;
+  bool varies = false;     // See Size::is_fixed().
+  bool dynamic = false;    // See Size::is_dynamic().
   std::uint64_t hash = 0;  // Of the structure, so it is the same in every process.
   Atom atom;               // If the node is a lone atom, its one term points here.
   const SizeNode* next_in_bucket = nullptr;
@@ -53,6 +55,14 @@ struct SizeNode {
 // The canonical order, which does not depend on addresses.
 bool Precedes(const Atom& a, const Atom& b);
 bool Precedes(Size a, Size b);
+
+// The factors of a product in canonical order, or else the atom alone.
+using Factors = absl::InlinedVector<const Atom*, 4>;
+Factors FactorsOf(const Atom& atom);
+
+// a // b and a % b for a divisor that is not a constant.
+Size DivideBySymbolic(Size a, Size b);
+Size RemainderBySymbolic(Size a, Size b);
 
 // A sum under construction. Collecting one here spares interning every partial sum.
 class LinearForm {
@@ -74,6 +84,8 @@ class LinearForm {
  private:
   // Applies one rewrite that joins `x % c` with `x // c`, and says whether it found one.
   bool JoinDigits();
+  // The same where the radix, or the weight of a digit, is not a constant.
+  bool JoinSymbolicDigits();
 
   std::int64_t offset_ = 0;
   Terms terms_;  // In canonical order, with no zero coefficient.

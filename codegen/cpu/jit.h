@@ -14,8 +14,9 @@
 namespace dynamo::codegen::cpu {
 
 // Runs tasks [begin, end) of a kernel, where begin < end. `buffers` holds one address for each of the kernel's
-// buffers, aligned to its element. `scratch` is Kernel::scratch_bytes of memory, aligned to kScratchAlignment, that no
-// other thread uses meanwhile. Returns 0, or the status of a check that failed.
+// buffers, aligned to its element, and is preceded by kernel::kSizesBuffer if the kernel needs that. `scratch` is
+// Kernel::scratch_bytes of memory, aligned to kScratchAlignment, that no other thread uses meanwhile. Returns 0, or the
+// status of a check that failed.
 using KernelFunction = int32_t (*)(void* const* buffers, int64_t begin, int64_t end, void* scratch);
 
 // A kernel's machine code, which stays mapped until the last copy of this is gone.

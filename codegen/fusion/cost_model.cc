@@ -35,7 +35,7 @@ CostModel::CostModel(const graph::Graph& graph) : graph_(graph) {
 }
 
 bool CostModel::PrefersRecomputing(ValueId value, double evaluations) const {
-  const auto elements = static_cast<double>(ElementCount(graph_, value));
+  const auto elements = static_cast<double>(TypicalElements(graph_, value));
   if (evaluations <= elements || IsTrivial(value)) return true;
   if (FollowsTemplate(value)) return false;
   const double compute = tree_costs_[value.index];
@@ -58,7 +58,7 @@ int CostModel::OwnCost(ValueId value) const {
 }
 
 int CostModel::LoadCost(ValueId value) const {
-  const int64_t bytes = ElementCount(graph_, value) * graph::ByteSize(graph_.dtype(value));
+  const int64_t bytes = TypicalElements(graph_, value) * graph::ByteSize(graph_.dtype(value));
   return bytes <= kFirstLevelCacheBytes ? kCachedLoadCost : kDistantLoadCost;
 }
 
@@ -69,7 +69,7 @@ int CostModel::TreeCost(ValueId value) const {
   if (node.Is<op::Reindex>()) {
     // What is costly under a broadcast gets stored when its own turn comes.
     const ValueId source = node.operands[0];
-    return ElementCount(graph_, value) > ElementCount(graph_, source) ? kCachedLoadCost : cost_of(source);
+    return TypicalElements(graph_, value) > TypicalElements(graph_, source) ? kCachedLoadCost : cost_of(source);
   }
   if (node.Is<op::Pad>() || node.Is<op::Concat>())
     return cost_of(*std::ranges::max_element(node.operands, {}, cost_of));

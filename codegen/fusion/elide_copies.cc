@@ -13,7 +13,7 @@ namespace {
 struct Copy {
   Location from;
   Location to;
-  int64_t bytes = 0;
+  graph::Size bytes = 0;
 };
 
 std::optional<Copy> AsCopy(const Step& step) {

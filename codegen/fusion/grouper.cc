@@ -42,7 +42,7 @@ Domain DomainOver(graph::SizeSpan sizes, graph::DimSpan order) {
   Domain domain = {.coordinates = Sizes(sizes.size(), 0)};
   for (int dim : order) {
     if (sizes[dim] == 1) continue;
-    domain.coordinates[dim] = LoopVariable(static_cast<int>(domain.loops.size()), sizes[dim].constant());
+    domain.coordinates[dim] = LoopVariable(static_cast<int>(domain.loops.size()), sizes[dim]);
     domain.loops.push_back(domain.coordinates[dim]);
   }
   return domain;
@@ -51,7 +51,7 @@ Domain DomainOver(graph::SizeSpan sizes, graph::DimSpan order) {
 size_t CommonPrefix(graph::SizeSpan a, graph::SizeSpan b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
 
 bool IsContiguousAlong(const View& view, graph::SizeSpan coordinates, Size variable) {
-  return variable.is_constant() || Offset(coordinates, view.strides).CoefficientOf(variable) == 1;
+  return variable.is_constant() || graph::Dot(coordinates, view.strides).CoefficientOf(variable) == 1;
 }
 
 bool TakesMoreStores(const Group& group) {
@@ -60,7 +60,9 @@ bool TakesMoreStores(const Group& group) {
 
 // Composing reshapes that do not simplify makes indices grow exponentially.
 bool IsTooIntricate(const Use& use) {
-  return std::ranges::any_of(use.index, [](Size coordinate) { return coordinate.complexity() > kMaxIndexComplexity; });
+  return std::ranges::any_of(use.index, [](Size coordinate) {
+    return coordinate.complexity() > kMaxIndexComplexity * (coordinate.is_dynamic() ? 4 : 1);
+  });
 }
 
 class Grouper {
@@ -125,7 +127,7 @@ class Grouper {
 
   void AddWriteBack(const graph::WriteBack& write) {
     if (ElementCount(graph_, write.value) == 0) return;
-    const View target = {homes_.InputView(write.input).buffer, write.offset.constant(), Constants(write.strides)};
+    const View target = {homes_.InputView(write.input).buffer, write.offset, write.strides};
     const View staging = homes_.NewTemporary(write.value, target.strides);
     // The copy reads the staged value whatever becomes of the others, so its use stays out of the use graph.
     const Domain domain = DomainOver(graph_.sizes(write.value), OrderOfStrides(target.strides));
@@ -208,7 +210,7 @@ class Grouper {
     double evaluations = 0;
     for (UseId id : ids) {
       if (!FitsInGroup(result_.uses[id])) return false;
-      evaluations += static_cast<double>(IterationCount(result_.uses[id].scope));
+      evaluations += static_cast<double>(TypicalIterations(result_.uses[id].scope));
     }
     return costs_.PrefersRecomputing(node.result(), evaluations);
   }
@@ -220,20 +222,20 @@ class Grouper {
     if (node.Is<op::Concat>()) return node.operands.size() <= kMaxSelectedPieces;
     if (!node.Is<op::Reduce>()) return true;
     if (group.head || !use.guard.empty() || group.reductions >= kMaxReductionsInGroup) return false;
-    return IterationCount(use.scope) <= ElementCount(graph_, use.value) && KeepsThreadsBusy(use, group);
+    return TypicalIterations(use.scope) <= TypicalElements(graph_, use.value) && KeepsThreadsBusy(use, group);
   }
 
   // Threads can share only those loops of a group that are outside all its reductions, of which `use` would be one.
   bool KeepsThreadsBusy(const Use& use, const Group& group) const {
     const size_t depth = CommonPrefix(use.scope, group.domain);
-    const int64_t rows = IterationCount(graph::SizeSpan(use.scope).first(depth));
+    const Size rows = IterationCount(graph::SizeSpan(use.scope).first(depth));
     // A nested one gives up loops that threads could share, and a few rows may all fall in one vector.
     const bool is_nested = depth < use.scope.size();
-    if (rows >= int64_t{threads_} * (is_nested ? kRowsPerThreadIfNested : kRowsPerThread)) return true;
-    if (!is_nested && rows % threads_ == 0) return true;
+    if (HintOf(rows) >= int64_t{threads_} * (is_nested ? kRowsPerThreadIfNested : kRowsPerThread)) return true;
+    if (!is_nested && Mod(rows, threads_) == 0) return true;
     const bool loses_nothing = rows == ElementCount(graph_, use.value) && depth == group.domain.size();
-    const bool is_small = ElementCount(graph_, graph_.producer(use.value).operands[0]) < kMinSharedElements;
-    return loses_nothing || (is_small && (depth == 0 || IterationCount(group.domain) < kMinSharedElements));
+    const bool is_small = TypicalElements(graph_, graph_.producer(use.value).operands[0]) < kMinSharedElements;
+    return loses_nothing || (is_small && (depth == 0 || TypicalIterations(group.domain) < kMinSharedElements));
   }
 
   // The use by which the first group to need `value` can also store it for the others.
@@ -267,7 +269,7 @@ class Grouper {
       } else {
         homes_.StoreIn(piece, slice, LastGroup());
       }
-      slice.offset += graph_.sizes(piece)[dim].constant() * slice.strides[dim];
+      slice.offset += graph_.sizes(piece)[dim] * slice.strides[dim];
     }
   }
 
@@ -301,14 +303,14 @@ class Grouper {
 
   View PlaceOperand(const Node& node, size_t k, int group) {
     const ValueId operand = node.operands[k];
-    const Ints sizes = Constants(graph_.sizes(operand));
+    const Sizes sizes = graph_.sizes(operand);
     const int rank = static_cast<int>(sizes.size());
     if (node.Is<op::Attention>() && k == kAttentionMask) return homes_.AnyStrides(operand, group, RowMajor(rank));
     if (!node.Is<op::Convolution>() || k != 0) return homes_.AnyStrides(operand, group);
 
     View view = homes_.AnyStrides(operand, group, ChannelsLast(rank));
     // A depthwise convolution loads vectors of channels, so a copy that brings them together pays for itself.
-    if (view.strides[1] != 1 && sizes[1] > 1 && node.As<op::Convolution>()->groups == sizes[1]) {
+    if (view.strides[1] != 1 && sizes[1] != 1 && node.As<op::Convolution>()->groups == sizes[1]) {
       view = homes_.NewTemporary(operand, DenseStrides(sizes, ChannelsLast(rank)));
       AddCopy(operand, view);
     }
@@ -328,8 +330,8 @@ class Grouper {
     const Size vector_axis = graph::Coordinates(graph_.sizes(use.value))[VectorAxis(node)];
     return std::ranges::all_of(group.sinks, [&](const GroupSink& sink) {
       if (sink.kind != Sink::Kind::kStore || sink.scatter.valid() || sink.loops != group.domain) return false;
-      const Size offset = Offset(sink.coordinates, sink.view.strides).Substitute([&](const graph::Atom& variable) {
-        return (*inverse)[variable.index];
+      const Size offset = graph::Dot(sink.coordinates, sink.view.strides).Substitute([&](const graph::Atom& variable) {
+        return variable.self.is_fixed() ? variable.self : (*inverse)[variable.index];
       });
       return vector_axis.is_constant() || offset.CoefficientOf(vector_axis) == 1;
     });
@@ -352,7 +354,7 @@ class Grouper {
     const Domain domain = DomainOver(graph_.sizes(updates), RowMajor(graph_.type(updates).rank()));
     // Updates often derive from the base. With a few of them stored first, the base is dead once it has been copied,
     // and the copy can be elided.
-    const bool stages = 4 * ElementCount(graph_, updates) <= ElementCount(graph_, node.result());
+    const bool stages = 4 * TypicalElements(graph_, updates) <= TypicalElements(graph_, node.result());
     const int number = AddGroup(domain.loops);
     const auto demand = [&](ValueId value) {
       return uses_.Demand(number, value, domain.coordinates, {}, domain.loops);
@@ -373,13 +375,14 @@ class Grouper {
 
   // The loops of a scatter whose iterations may write the same element.
   static Sizes CollidingLoops(const GroupSink& sink, const View& home) {
-    Ints extents;
-    for (Size variable : sink.loops) extents.push_back(Extent(variable));
-    const std::optional<Ints> strides = LinearStrides(Offset(sink.coordinates, home.strides), sink.loops);
-    if (sink.indices.empty() && strides && !MayOverlapItself(extents, *strides)) return {};
+    const std::optional<Sizes> strides = LinearStrides(graph::Dot(sink.coordinates, home.strides), sink.loops);
+    if (sink.indices.empty() && strides && !MayOverlapItself(Extents(sink.loops), *strides)) return {};
     Sizes colliding;
     for (Size variable : sink.loops) {
-      const auto is_own = [&](Size at) { return at.terms().size() == 1 && at.terms()[0].atom->self == variable; };
+      const auto is_own = [&](Size at) {
+        const Size moving = at - FixedPart(at);
+        return moving.terms().size() == 1 && moving.terms()[0].atom->self == variable;
+      };
       if (std::ranges::none_of(sink.coordinates, is_own)) colliding.push_back(variable);
     }
     return colliding;
@@ -395,7 +398,7 @@ class Grouper {
     const int group = AddGroup({});
     result_.groups[group].call = id;
     for (size_t k = 0; k < node.operands.size(); ++k) {
-      const Ints strides = Constants(node.As<op::Call>()->operand_strides[k]);
+      const Sizes& strides = node.As<op::Call>()->operand_strides[k];
       std::optional<View> view = homes_.ExactStrides(node.operands[k], strides, group);
       if (!view) {
         view = homes_.NewTemporary(node.operands[k], strides);

@@ -8,10 +8,9 @@ using graph::Sizes;
 std::optional<Sizes> BoundsGuard(graph::SizeSpan index, graph::SizeSpan sizes) {
   Sizes guard;
   for (size_t d = 0; d < index.size(); ++d) {
-    const graph::Range range = index[d].range();
-    if (range.max < 0 || range.min >= sizes[d].constant()) return std::nullopt;
-    if (range.min < 0) guard.push_back(index[d]);
-    if (range.max >= sizes[d].constant()) guard.push_back(sizes[d] - 1 - index[d]);
+    if (ProvablyLess(index[d], 0) || ProvablyLessEqual(sizes[d], index[d])) return std::nullopt;
+    if (!ProvablyNonNegative(index[d])) guard.push_back(index[d]);
+    if (!ProvablyLess(index[d], sizes[d])) guard.push_back(sizes[d] - 1 - index[d]);
   }
   return guard;
 }
@@ -19,12 +18,11 @@ std::optional<Sizes> BoundsGuard(graph::SizeSpan index, graph::SizeSpan sizes) {
 std::optional<Sizes> InvertUse(const graph::Graph& graph, const Use& use) {
   if (!use.guard.empty() || IterationCount(use.scope) != ElementCount(graph, use.value)) return std::nullopt;
   const Sizes& sizes = graph.sizes(use.value);
-  const Sizes row_major = graph::ContiguousStrides(sizes);
-  const std::optional<Ints> steps = LinearStrides(graph::Dot(use.index, row_major), use.scope);
+  const Sizes row_major = DenseStrides(sizes, RowMajor(static_cast<int>(sizes.size())));
+  const std::optional<Sizes> steps = LinearStrides(graph::Dot(use.index, row_major), use.scope);
   if (!steps) return std::nullopt;
   // With as many iterations as elements, the variables are then the digits of an element's position.
-  Ints extents;
-  for (Size variable : use.scope) extents.push_back(Extent(variable));
+  const Sizes extents = Extents(use.scope);
   if (*steps != DenseStrides(extents, OrderOfStrides(*steps))) return std::nullopt;
 
   const Size position = graph::Dot(graph::Coordinates(sizes), row_major);

@@ -16,8 +16,8 @@ namespace dynamo::codegen {
 // A strided tensor within a buffer. The offset and the strides count elements.
 struct View {
   int buffer = 0;
-  int64_t offset = 0;
-  Ints strides;
+  graph::Size offset = 0;
+  graph::Sizes strides;
 };
 
 // A position in Grouping::uses.

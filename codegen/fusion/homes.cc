@@ -13,14 +13,14 @@ Homes::Homes(const graph::Graph& graph, Grouping& grouping)
   grouping.homes.resize(graph.num_values());
   const auto add_buffer = [&](Buffer::Kind kind, int index, graph::SizeSpan strides) {
     grouping.buffers.push_back({kind, index});
-    return View{static_cast<int>(grouping.buffers.size()) - 1, 0, Constants(strides)};
+    return View{static_cast<int>(grouping.buffers.size()) - 1, 0, Sizes(strides.begin(), strides.end())};
   };
   for (int i = 0; i < static_cast<int>(graph.inputs().size()); ++i) {
     grouping.homes[graph.inputs()[i].index] = add_buffer(Buffer::Kind::kInput, i, graph.input_strides(i));
   }
   const auto result_strides = [&](ValueId result) {
     const graph::Node& node = graph.producer(result);
-    return Constants(node.As<op::Call>()->result_strides[result.index - node.result().index]);
+    return node.As<op::Call>()->result_strides[result.index - node.result().index];
   };
   for (int i = 0; i < static_cast<int>(graph.outputs().size()); ++i) {
     const auto& [value, strides] = graph.outputs()[i];
@@ -38,8 +38,8 @@ Homes::Homes(const graph::Graph& graph, Grouping& grouping)
   }
 }
 
-View Homes::NewTemporary(ValueId like, const Ints& strides) {
-  const int64_t elements = graph::StorageExtent(graph_.sizes(like), Sizes(strides.begin(), strides.end())).constant();
+View Homes::NewTemporary(ValueId like, const Sizes& strides) {
+  const graph::Size elements = graph::StorageExtent(graph_.sizes(like), strides);
   grouping_.buffers.push_back({.bytes = elements * graph::ByteSize(graph_.dtype(like))});
   return {static_cast<int>(grouping_.buffers.size()) - 1, 0, strides};
 }
@@ -73,46 +73,46 @@ View Homes::AnyStrides(ValueId value, int reader, const std::optional<DimOrder>&
   return Reserve(value, StridesOf(value, order ? *order : PreferredOrder(value)), reader);
 }
 
-std::optional<View> Homes::ExactStrides(ValueId value, const Ints& strides, int reader) {
+std::optional<View> Homes::ExactStrides(ValueId value, const Sizes& strides, int reader) {
   if (ElementCount(graph_, value) == 0) return NewTemporary(value, strides);
   if (graph_.producer(value).Is<op::Reindex>()) {
     std::optional<View> view = ViewSource(value, OrderBehind(value, OrderOfStrides(strides)), reader, &strides);
     if (view) return view;
   }
-  const bool possible = Find(value) ? SameStrides(value, Find(value)->strides, strides)
-                                    : !MayOverlapItself(Constants(graph_.sizes(value)), strides);
+  const bool possible =
+      Find(value) ? SameStrides(value, Find(value)->strides, strides) : !MayOverlapItself(graph_.sizes(value), strides);
   return possible ? std::optional(Reserve(value, strides, reader)) : std::nullopt;
 }
 
-View Homes::Reserve(ValueId value, const Ints& strides, int reader) {
+View Homes::Reserve(ValueId value, const Sizes& strides, int reader) {
   std::optional<View>& home = grouping_.homes[value.index];
   if (!home) home = NewTemporary(value, strides);
   requests_[value.index].first_reader = std::max(FirstReader(value), reader);
   return *home;
 }
 
-Ints Homes::StridesOf(ValueId value, graph::DimSpan order) const {
-  return Find(value) ? Find(value)->strides : DenseStrides(Constants(graph_.sizes(value)), order);
+Sizes Homes::StridesOf(ValueId value, graph::DimSpan order) const {
+  return Find(value) ? Find(value)->strides : DenseStrides(graph_.sizes(value), order);
 }
 
-std::optional<View> Homes::ViewSource(ValueId value, graph::DimSpan source_order, int reader, const Ints* required) {
+std::optional<View> Homes::ViewSource(ValueId value, graph::DimSpan source_order, int reader, const Sizes* required) {
   const graph::Node& node = graph_.producer(value);
-  const Ints source_strides = StridesOf(node.operands[0], source_order);
-  const graph::Size offset = Offset(node.As<op::Reindex>()->coordinates, source_strides);
-  const std::optional<Ints> strides = LinearStrides(offset, graph::Coordinates(graph_.sizes(value)));
+  const Sizes source_strides = StridesOf(node.operands[0], source_order);
+  const graph::Size offset = graph::Dot(node.As<op::Reindex>()->coordinates, source_strides);
+  const std::optional<Sizes> strides = LinearStrides(offset, graph::Coordinates(graph_.sizes(value)));
   if (!strides || (required != nullptr && !SameStrides(value, *strides, *required))) return std::nullopt;
   const View source = Reserve(node.operands[0], source_strides, reader);
-  return View{source.buffer, source.offset + offset.offset(), *strides};
+  return View{source.buffer, source.offset + FixedPart(offset), *strides};
 }
 
 DimOrder Homes::OrderBehind(ValueId reindex, graph::DimSpan order) const {
   return SourceOrder(*graph_.producer(reindex).As<op::Reindex>(), graph_.sizes(reindex), order);
 }
 
-bool Homes::SameStrides(ValueId value, const Ints& a, const Ints& b) const {
+bool Homes::SameStrides(ValueId value, const Sizes& a, const Sizes& b) const {
   const Sizes& sizes = graph_.sizes(value);
   for (size_t d = 0; d < sizes.size(); ++d) {
-    if (sizes[d].constant() > 1 && a[d] != b[d]) return false;
+    if (!ProvablyLessEqual(sizes[d], 1) && a[d] != b[d]) return false;
   }
   return true;
 }

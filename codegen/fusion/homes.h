@@ -31,7 +31,7 @@ class Homes {
   DimOrder PreferredOrder(graph::ValueId value) { return layouts_.Order(value); }
 
   View InputView(int input) const { return *Find(graph_.inputs()[input]); }
-  View NewTemporary(graph::ValueId like, const Ints& strides);
+  View NewTemporary(graph::ValueId like, const graph::Sizes& strides);
   // The home of `value`, which is made in its preferred order if there is none.
   View Ensure(graph::ValueId value);
   // Gives `value` a new home in its preferred order. The caller must fill the old one.
@@ -41,7 +41,7 @@ class Homes {
   // Has `value` be in memory with some strides: in `order` if that is given and costs no copy.
   View AnyStrides(graph::ValueId value, int reader, const std::optional<DimOrder>& order = std::nullopt);
   // Has `value` be in memory with exactly `strides`, if that costs no copy.
-  std::optional<View> ExactStrides(graph::ValueId value, const Ints& strides, int reader);
+  std::optional<View> ExactStrides(graph::ValueId value, const graph::Sizes& strides, int reader);
 
  private:
   struct Requests {
@@ -49,14 +49,15 @@ class Homes {
     int first_reader = kAfterEveryGroup;
   };
 
-  View Reserve(graph::ValueId value, const Ints& strides, int reader);
+  View Reserve(graph::ValueId value, const graph::Sizes& strides, int reader);
   // The strides that `value` has, or would have in `order`.
-  Ints StridesOf(graph::ValueId value, graph::DimSpan order) const;
+  graph::Sizes StridesOf(graph::ValueId value, graph::DimSpan order) const;
   // The reindex `value` as a view of its source, if it is one with the source in `source_order`, and has `required`
   // strides if those are given.
-  std::optional<View> ViewSource(graph::ValueId value, graph::DimSpan source_order, int reader, const Ints* required);
+  std::optional<View> ViewSource(graph::ValueId value, graph::DimSpan source_order, int reader,
+                                 const graph::Sizes* required);
   DimOrder OrderBehind(graph::ValueId reindex, graph::DimSpan order) const;
-  bool SameStrides(graph::ValueId value, const Ints& a, const Ints& b) const;
+  bool SameStrides(graph::ValueId value, const graph::Sizes& a, const graph::Sizes& b) const;
 
   const graph::Graph& graph_;
   Grouping& grouping_;

@@ -14,11 +14,6 @@ using graph::Size;
 
 constexpr char kLoopFamily = 'i';
 
-std::string Extents(graph::SizeSpan loops) {
-  const auto append_extent = [](std::string* out, Size variable) { absl::StrAppend(out, Extent(variable)); };
-  return absl::StrCat("[", absl::StrJoin(loops, ", ", append_extent), "]");
-}
-
 std::string DescribeTemplate(const Template& head) {
   std::string text = std::holds_alternative<graph::op::Matmul>(head.op)        ? "matmul"
                      : std::holds_alternative<graph::op::Convolution>(head.op) ? "convolution"
@@ -44,13 +39,15 @@ std::string_view Name(Sink::Kind kind) {
 
 }  // namespace
 
-Size LoopVariable(int depth, int64_t extent) { return Size::Symbol(kLoopFamily, depth, {0, extent - 1}); }
+Size LoopVariable(int depth, Size extent) { return Size::Variable(kLoopFamily, depth, extent); }
 
-int64_t IterationCount(graph::SizeSpan variables) {
-  Size count = 1;  // Saturates.
-  for (Size variable : variables) count *= Extent(variable);
-  return count.constant();
+graph::Sizes Extents(graph::SizeSpan variables) {
+  graph::Sizes extents;
+  for (Size variable : variables) extents.push_back(ExtentOf(variable));
+  return extents;
 }
+
+Size IterationCount(graph::SizeSpan variables) { return graph::Product(Extents(variables)); }
 
 bool Contains(graph::SizeSpan variables, Size variable) {
   return std::ranges::find(variables, variable) != variables.end();
@@ -90,14 +87,15 @@ std::string Describe(const LoopNest& nest) {
   for (const Expr& expr : nest.exprs) {
     if (expr.kind == Expr::Kind::kLoad) count(expr.access.offset == kNoExpr ? "load" : "gather");
     if (expr.kind == Expr::Kind::kApply) count(graph::Name(expr.op));
-    if (expr.kind == Expr::Kind::kReduce) count(absl::StrCat("reduce_", graph::Name(expr.op), Extents(expr.loops)));
+    if (expr.kind == Expr::Kind::kReduce)
+      count(absl::StrCat("reduce_", graph::Name(expr.op), graph::ToString(Extents(expr.loops))));
   }
   for (const Sink& sink : nest.sinks) count(Name(sink.kind));
   const auto append_count = [](std::string* out, const std::pair<std::string, int>& entry) {
     absl::StrAppend(out, entry.first, entry.second > 1 ? absl::StrCat("*", entry.second) : "");
   };
-  return absl::StrCat(nest.head ? DescribeTemplate(*nest.head) : "loops", " ", Extents(nest.domain), " { ",
-                      absl::StrJoin(counts, " ", append_count), " }");
+  return absl::StrCat(nest.head ? DescribeTemplate(*nest.head) : "loops", " ", graph::ToString(Extents(nest.domain)),
+                      " { ", absl::StrJoin(counts, " ", append_count), " }");
 }
 
 int OpCost(ScalarOp op, graph::DType dtype) {

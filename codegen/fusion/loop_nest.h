@@ -20,9 +20,12 @@
 namespace dynamo::codegen {
 
 // The variable of a loop at `depth`; the constant 0 if `extent` is 1.
-graph::Size LoopVariable(int depth, int64_t extent);
-inline int64_t Extent(graph::Size variable) { return variable.is_constant() ? 1 : variable.range().max + 1; }
-int64_t IterationCount(graph::SizeSpan variables);
+graph::Size LoopVariable(int depth, graph::Size extent);
+graph::Sizes Extents(graph::SizeSpan variables);
+graph::Size IterationCount(graph::SizeSpan variables);
+// For choices that affect only speed.
+inline int64_t TypicalExtent(graph::Size variable) { return HintOf(ExtentOf(variable)); }
+inline int64_t TypicalIterations(graph::SizeSpan variables) { return HintOf(IterationCount(variables)); }
 bool Contains(graph::SizeSpan variables, graph::Size variable);
 
 // A position in LoopNest::exprs.
@@ -101,9 +104,9 @@ struct Sink {
 // A matmul, convolution or attention, which brings its own loops.
 struct Template {
   struct Operand {
-    Access first;  // Its index is a constant.
-    Ints sizes;
-    Ints strides;
+    Access first;  // Its index is fixed.
+    graph::Sizes sizes;
+    graph::Sizes strides;
 
     friend bool operator==(const Operand&, const Operand&) = default;
   };

@@ -22,9 +22,9 @@ Step LowerCall(const graph::Graph& graph, const Grouping& grouping, const Group&
   const auto& declared = *node.As<op::Call>();
   HostCall call = {.id = declared.id};
   std::vector<Location> arguments;
-  const auto add = [&](ValueId value, const View& view, graph::SizeSpan strides) -> HostCall::Tensor {
+  const auto add = [&](ValueId value, const View& view, const graph::Sizes& strides) -> HostCall::Tensor {
     arguments.push_back({view.buffer, view.offset * graph::ByteSize(graph.dtype(value))});
-    return {graph.dtype(value), Constants(graph.sizes(value)), Constants(strides)};
+    return {graph.dtype(value), graph.sizes(value), strides};
   };
   for (size_t k = 0; k < node.operands.size(); ++k) {
     call.operands.push_back(add(node.operands[k], group.operands[k], declared.operand_strides[k]));
@@ -67,27 +67,29 @@ class NestBuilder {
     return guard.empty() ? last : Apply(ScalarOp::kAnd, DType::kBool, {Condition(guard), last});
   }
 
-  // A buffer's argument points at the constant part of the first access to it.
+  // A buffer's argument points at the fixed part of the first access to it.
   Access At(const View& view, DType dtype, graph::SizeSpan coordinates) {
-    const Size index = Offset(coordinates, view.strides) + view.offset;
+    const Size index = graph::Dot(coordinates, view.strides) + view.offset;
     const int64_t width = graph::ByteSize(dtype);
     const auto argument = std::ranges::find(arguments_, view.buffer, &Location::buffer) - arguments_.begin();
     if (argument == std::ssize(arguments_)) {
-      arguments_.push_back({view.buffer, index.offset() * width});
+      arguments_.push_back({view.buffer, FixedPart(index) * width});
       nest_.arguments.push_back({dtype});
     }
-    return {static_cast<int>(argument), index - arguments_[argument].offset / width};
+    return {static_cast<int>(argument), index - FloorDiv(arguments_[argument].offset, width)};
   }
 
   // The offset that `indices`, clamped into bounds, give along `dims` of a view.
   ExprId IndexedOffset(const View& view, graph::SizeSpan sizes, graph::DimSpan dims, const UseIds& indices) {
     ExprId sum = kNoExpr;
     for (size_t k = 0; k < dims.size(); ++k) {
-      const auto with = [&](ScalarOp op, ExprId value, int64_t constant) {
-        return Apply(op, DType::kI64, {value, Constant(Scalar::FromInt(constant))});
+      const auto with = [&](ScalarOp op, ExprId value, Size fixed) {
+        return Apply(
+            op, DType::kI64,
+            {value, fixed.is_constant() ? Constant(Scalar::FromInt(fixed.constant()))
+                                        : Add({.kind = Expr::Kind::kIndex, .dtype = DType::kI64, .index = fixed})});
       };
-      const ExprId clamped =
-          with(ScalarOp::kMin, with(ScalarOp::kMax, Lower(indices[k]), 0), sizes[dims[k]].constant() - 1);
+      const ExprId clamped = with(ScalarOp::kMin, with(ScalarOp::kMax, Lower(indices[k]), 0), sizes[dims[k]] - 1);
       const ExprId term = with(ScalarOp::kMul, clamped, view.strides[dims[k]]);
       sum = sum == kNoExpr ? term : Apply(ScalarOp::kAdd, DType::kI64, {sum, term});
     }
@@ -175,15 +177,16 @@ class NestBuilder {
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const graph::TensorType& type = graph_.type(node.operands[k]);
       const View& view = group_.operands[k];
-      head.operands.push_back(
-          {At(view, type.dtype, graph::Sizes(type.rank(), 0)), Constants(type.sizes), view.strides});
+      head.operands.push_back({At(view, type.dtype, graph::Sizes(type.rank(), 0)), type.sizes, view.strides});
     }
   }
 
   void ExpressInTemplateCoordinates(const Use& head) {
     const graph::Sizes inverse = *InvertUse(graph_, head);
     nest_.ForEachIndex([&](Size& index) {
-      index = index.Substitute([&](const graph::Atom& variable) { return inverse[variable.index]; });
+      index = index.Substitute([&](const graph::Atom& variable) {
+        return variable.self.is_fixed() ? variable.self : inverse[variable.index];
+      });
     });
     nest_.ForEachLoopList([&](graph::Sizes& loops) { loops = graph::Coordinates(graph_.sizes(head.value)); });
   }

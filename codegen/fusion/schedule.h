@@ -15,13 +15,13 @@ struct Buffer {
   enum class Kind : uint8_t { kTemporary, kInput, kOutput };
 
   Kind kind = Kind::kTemporary;
-  int index = 0;      // Of an input or output.
-  int64_t bytes = 0;  // Of a temporary.
+  int index = 0;          // Of an input or output.
+  graph::Size bytes = 0;  // Of a temporary.
 };
 
 struct Location {
   int buffer = 0;
-  int64_t offset = 0;  // In bytes.
+  graph::Size offset = 0;  // In bytes.
 
   friend bool operator==(const Location&, const Location&) = default;
 };
@@ -30,8 +30,8 @@ struct Location {
 struct HostCall {
   struct Tensor {
     graph::DType dtype{};
-    Ints sizes;
-    Ints strides;
+    graph::Sizes sizes;
+    graph::Sizes strides;
   };
 
   int64_t id = 0;

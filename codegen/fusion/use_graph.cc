@@ -73,7 +73,7 @@ void UseGraph::ComputeReduction(Use& use, const op::Reduce& reduce, ValueId sour
   for (int dim : reduce.dims) index.insert(index.begin() + dim, 0);
   Sizes scope = use.scope;
   for (int dim : homes_.PreferredOrder(source)) {
-    const int64_t extent = graph_.sizes(source)[dim].constant();
+    const Size extent = graph_.sizes(source)[dim];
     if (extent == 1 || !std::ranges::binary_search(reduce.dims, dim)) continue;
     index[dim] = LoopVariable(static_cast<int>(scope.size()), extent);
     scope.push_back(index[dim]);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "codegen/kernel/index_folder.h"
@@ -72,13 +73,14 @@ class Builder::State {
   Values Unify(absl::Span<const Operand> operands, int lanes = 1) {
     std::optional<DType> dtype;
     for (const Operand& operand : operands) {
-      if (operand.number()) continue;
+      if (operand.number() || operand.symbolic()) continue;
       dtype = dtype.value_or(operand.value().dtype());
       lanes = std::max(lanes, operand.value().lanes());
     }
     Values values;
     for (const Operand& operand : operands) {
-      const Value value = operand.number() ? owner_->Constant(dtype.value_or(DType::kI64), operand) : operand.value();
+      const bool is_literal = operand.number() || operand.symbolic();
+      const Value value = is_literal ? owner_->Constant(dtype.value_or(DType::kI64), operand) : operand.value();
       values.push_back(owner_->Broadcast(value, lanes));
       if (values.back().type() != values.front().type()) {
         Require(false, absl::StrCat("operands are ", ToString(values.front().type()), " and ", ToString(value.type())));
@@ -91,6 +93,16 @@ class Builder::State {
     const Value index = Unify({operand}).front();
     Require(index.type() == kIndex, "an index is not a scalar i64");
     return index;
+  }
+
+  Value Symbolic(const graph::Atom& atom) {
+    if (atom.kind != graph::Atom::Kind::kSymbol) {
+      return owner_->Apply(OperationOf(atom), {owner_->Index(atom.lhs), owner_->Index(atom.rhs)});
+    }
+    Require(atom.family == graph::kSizeFamily, "a size is not fixed");
+    const Value values = Add(kAnywhere, Opcode::kBuffer, PointerTo(DType::kI64), {}, kSizesBuffer,
+                             {static_cast<int64_t>(Access::kRead)});
+    return Add(kAnywhere, Opcode::kLoad, kIndex, {values + atom.index});
   }
 
   // Makes a load, gather, store or scatter of `type` through the pointer that `operands` starts with.
@@ -141,6 +153,7 @@ class Builder::State {
   IndexFolder indices{schedule};
   Kernel kernel;  // All but the instructions.
   bool has_task_loop = false;
+  absl::flat_hash_map<ValueId, graph::Size> symbolic_indices;
   absl::Status status;
 
  private:
@@ -166,6 +179,22 @@ std::optional<int64_t> Value::AsConstant() const {
   return scalar->AsInt();
 }
 
+std::optional<graph::Size> Value::AsSize() const {
+  if (const std::optional<int64_t> constant = AsConstant(); constant || builder_ == nullptr) return constant;
+  const auto found = builder_->state_->symbolic_indices.find(id_);
+  return found == builder_->state_->symbolic_indices.end() ? std::nullopt : std::optional(found->second);
+}
+
+ScalarOp OperationOf(const graph::Atom& atom) {
+  using Kind = graph::Atom::Kind;
+  if (atom.kind == Kind::kMin || atom.kind == Kind::kMax)
+    return atom.kind == Kind::kMin ? ScalarOp::kMin : ScalarOp::kMax;
+  if (atom.kind == Kind::kProduct) return ScalarOp::kMul;
+  const bool truncates = graph::ProvablyNonNegative(atom.lhs) && atom.rhs.range().min > 0;  // Which is cheaper.
+  if (atom.kind == Kind::kMod) return truncates ? ScalarOp::kTruncMod : ScalarOp::kFloorMod;
+  return truncates ? ScalarOp::kTruncDiv : ScalarOp::kFloorDiv;
+}
+
 Builder::Builder() : state_(std::make_unique<State>(this)) {}
 Builder::~Builder() = default;
 
@@ -174,12 +203,13 @@ Value Builder::Buffer(DType dtype, Access access) {
                      {static_cast<int64_t>(access)});
 }
 
-Value Builder::Scratch(DType dtype, int64_t count) {
-  state_->Require(count >= 0, "an array has a negative size");
-  int64_t& used = state_->kernel.scratch_bytes;
-  const Value pointer = state_->Add(kAnywhere, Opcode::kScratch, PointerTo(dtype), {}, used);
-  used += (count * graph::ByteSize(dtype) + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
-  return pointer;
+Value Builder::Scratch(DType dtype, graph::Size count) {
+  state_->Require(count.range().max >= 0, "an array has a negative size");
+  graph::Size& used = state_->kernel.scratch_bytes;
+  const graph::Size start = used;
+  used += CeilDiv(count * graph::ByteSize(dtype), kScratchAlignment) * kScratchAlignment;
+  const Value pointer = state_->Add(kAnywhere, Opcode::kScratch, PointerTo(dtype), {}, start.offset());
+  return pointer + FloorDiv(start - start.offset(), graph::ByteSize(dtype));
 }
 
 Value Builder::Stack(DType dtype, int64_t count) {
@@ -192,9 +222,16 @@ Value Builder::Table(DType dtype, absl::Span<const int64_t> entries) {
   return state_->Add(kAnywhere, Opcode::kTable, PointerTo(dtype), {}, 0, {entries.begin(), entries.end()});
 }
 
+Value Builder::Index(graph::Size size) {
+  Value sum = Index(size.offset());
+  for (const auto& [coefficient, atom] : size.terms()) sum = sum + state_->Symbolic(*atom) * coefficient;
+  if (!size.is_constant()) state_->symbolic_indices.try_emplace(sum.id(), size);
+  return sum;
+}
+
 Value Builder::Constant(DType dtype, Operand number, int lanes) {
   const std::optional<graph::Scalar>& scalar = number.number();
-  if (!scalar) return Broadcast(Cast(number.value(), dtype), lanes);
+  if (!scalar) return Broadcast(Cast(number.symbolic() ? Index(*number.symbolic()) : number.value(), dtype), lanes);
   if (!state_->Require(graph::IsComputable(dtype), "a dtype is not computable")) return state_->Placeholder();
   const auto bits = static_cast<int64_t>(scalar->CastTo(dtype).Bits());
   return state_->Add(kAnywhere, Opcode::kConstant, VectorOf(dtype, lanes), {}, bits);
@@ -317,8 +354,8 @@ void Builder::Prefetch(Value pointer, int level) {
   state_->Add(kHere, Opcode::kPrefetch, {}, {pointer}, level);
 }
 
-void Builder::ForEachTask(int64_t count, absl::FunctionRef<void(Value)> body) {
-  state_->Require(count >= 1 && !state_->has_task_loop && state_->schedule.current_depth() == 0,
+void Builder::ForEachTask(graph::Size count, absl::FunctionRef<void(Value)> body) {
+  state_->Require(count.range().max >= 1 && !state_->has_task_loop && state_->schedule.current_depth() == 0,
                   "the task loop is empty, repeated or nested");
   state_->has_task_loop = true;
   state_->kernel.task_count = count;
@@ -342,7 +379,17 @@ Values Builder::For(Operand begin, Operand end, int64_t step, absl::Span<const V
   const std::optional<int64_t> length = (limit - first).AsConstant();
   if (length && *length <= 0) return {initial.begin(), initial.end()};
   if (length && *length <= step) return body(first, {initial.begin(), initial.end()});
-  return state_->Loop(first, limit, step, length.has_value(), initial, body);
+  const std::optional<graph::Size> from = first.AsSize();
+  const std::optional<graph::Size> to = limit.AsSize();
+  return state_->Loop(first, limit, step, length || (from && to && ProvablyLess(*from, *to)), initial, body);
+}
+
+Values Builder::ForHoisting(Operand begin, Operand end, int64_t step, absl::Span<const Value> initial,
+                            absl::FunctionRef<Values(Value, const Values&)> body) {
+  const Value first = state_->AsIndex(begin);
+  const Value limit = state_->AsIndex(end);
+  if (step <= 0 || (limit - first).AsConstant()) return For(first, limit, step, initial, body);
+  return state_->Loop(first, limit, step, /*always_runs=*/true, initial, body);
 }
 
 Values Builder::If(Value condition, absl::FunctionRef<Values()> then, absl::FunctionRef<Values()> otherwise) {

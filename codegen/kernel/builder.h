@@ -43,6 +43,8 @@ class Value {
   std::optional<int64_t> AsConstant() const;
   // The same for a constant of any dtype.
   std::optional<graph::Scalar> AsScalar() const;
+  // The size that an index is, if it is a constant or was made from one.
+  std::optional<graph::Size> AsSize() const;
 
  private:
   friend class Builder;
@@ -55,7 +57,7 @@ class Value {
 
 using Values = std::vector<Value>;
 
-// A Value, or a C++ number that takes the dtype of the values beside it (an index, if it stands alone).
+// A Value, or a C++ number or fixed size that takes the dtype of the values beside it (an index, if it stands alone).
 class Operand {
  public:
   Operand(Value value) : value_(value) {}
@@ -63,13 +65,22 @@ class Operand {
   template <std::integral T>
   Operand(T number) : number_(graph::Scalar::FromInt(static_cast<int64_t>(number))) {}
   Operand(double number) : number_(graph::Scalar::FromDouble(number)) {}
+  Operand(graph::Size size) {
+    if (size.is_constant()) {
+      number_ = graph::Scalar::FromInt(size.constant());
+    } else {
+      size_ = size;
+    }
+  }
 
   Value value() const { return value_; }
   const std::optional<graph::Scalar>& number() const { return number_; }
+  const std::optional<graph::Size>& symbolic() const { return size_; }
 
  private:
   Value value_;
   std::optional<graph::Scalar> number_;
+  std::optional<graph::Size> size_;
 };
 
 // Builds one kernel, optimising as it goes, so that emitters need no passes and callers need no care:
@@ -93,7 +104,7 @@ class Builder {
   // kernel runs; the other buffers may alias each other.
   Value Buffer(DType dtype, Access access);
   // A part of the running thread's scratch memory, aligned to kScratchAlignment and not initialised.
-  Value Scratch(DType dtype, int64_t count);
+  Value Scratch(DType dtype, graph::Size count);
   // Likewise, on the stack. For arrays of a few kilobytes at most.
   Value Stack(DType dtype, int64_t count);
   // A read-only array of integers of `dtype`, stored with the code.
@@ -102,6 +113,8 @@ class Builder {
   // Constants.
 
   Value Index(int64_t value);
+  // `size` is fixed. The kernel computes it from the values of the symbols, which it is given when it runs.
+  Value Index(graph::Size size);
   Value Constant(DType dtype, Operand number, int lanes = 1);
   // 0, 1, ..., lanes - 1, of an integer dtype.
   Value Iota(DType dtype, int lanes);
@@ -136,11 +149,11 @@ class Builder {
 
   Value Load(Value pointer, int lanes = 1, Value mask = {});
   // Lane i is at pointer + i * stride. Any stride will do, zero and negative ones included.
-  Value LoadStrided(Value pointer, int64_t stride, int lanes, Value mask = {});
+  Value LoadStrided(Value pointer, graph::Size stride, int lanes, Value mask = {});
   // Lane i is at pointer + offsets[i]; offsets are int32 (faster) or int64.
   Value Gather(Value pointer, Value offsets, Value mask = {});
   void Store(Value pointer, Value value, Value mask = {});
-  void StoreStrided(Value pointer, int64_t stride, Value value, Value mask = {});
+  void StoreStrided(Value pointer, graph::Size stride, Value value, Value mask = {});
   // Where offsets collide, the highest lane wins.
   void Scatter(Value pointer, Value offsets, Value value, Value mask = {});
   // Asks for the cache line at `pointer`, which need not be valid, in cache level 1 or 2.
@@ -150,12 +163,15 @@ class Builder {
 
   // The loop over the tasks that one call is given, out of `count` >= 1 that may run on different threads in any order.
   // At most once, at the top level; code outside it runs once per call. A kernel without it has one task.
-  void ForEachTask(int64_t count, absl::FunctionRef<void(Value task)> body);
+  void ForEachTask(graph::Size count, absl::FunctionRef<void(Value task)> body);
   // for (i = begin; i < end; i += step), with step > 0. A body known to run once or never leaves no loop.
   void For(Operand begin, Operand end, int64_t step, absl::FunctionRef<void(Value i)> body);
   // The same, with values carried round the loop: `body` maps them to the next ones, and the last are returned.
   Values For(Operand begin, Operand end, int64_t step, absl::Span<const Value> initial,
              absl::FunctionRef<Values(Value i, const Values& carried)> body);
+  // The same for a body whose loads and maths functions may leave the loop even if it never runs.
+  Values ForHoisting(Operand begin, Operand end, int64_t step, absl::Span<const Value> initial,
+                     absl::FunctionRef<Values(Value i, const Values& carried)> body);
   // Covers [0, count) in steps of `lanes`. `body` is built once: its mask is absent if `lanes` is known to divide
   // `count`, and is otherwise computed in each iteration.
   void ForVectors(Operand count, int lanes, absl::FunctionRef<void(Value i, Value mask)> body);
@@ -180,6 +196,9 @@ class Builder {
   class State;
   std::unique_ptr<State> state_;
 };
+
+// The operation on integers that computes `atom`, which is no symbol, from its operands.
+ScalarOp OperationOf(const graph::Atom& atom);
 
 // Shorthands for Builder::Apply; at least one operand must be a Value. On integers, `/` and `%` truncate and `>>`
 // follows the dtype's sign, as in C++. `&`, `|`, `^` and `~` are logical on masks, and `&` ignores an absent mask.

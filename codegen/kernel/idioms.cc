@@ -24,8 +24,9 @@ Value Reverse(Value vector) {
   return Permute(vector, vector, vector.lanes(), [&](int i) { return vector.lanes() - 1 - i; });
 }
 
-Value StridedOffsets(Builder& b, int64_t stride, int lanes) {
-  const bool narrow = std::abs(stride) < std::numeric_limits<int32_t>::max() / kMaxLanes;
+Value StridedOffsets(Builder& b, graph::Size stride, int lanes) {
+  const bool narrow =
+      stride.is_constant() && std::abs(stride.constant()) < std::numeric_limits<int32_t>::max() / kMaxLanes;
   return b.Iota(narrow ? DType::kI32 : DType::kI64, lanes) * stride;
 }
 
@@ -70,7 +71,7 @@ Value Binary(ScalarOp op, const Operand& a, const Operand& b) {
   return any ? any.builder().Apply(op, {a, b}) : Value();
 }
 
-bool IsAbsent(const Operand& operand) { return !operand.value() && !operand.number(); }
+bool IsAbsent(const Operand& operand) { return !operand.value() && !operand.number() && !operand.symbolic(); }
 
 }  // namespace
 
@@ -109,7 +110,7 @@ Value Builder::Reduce(ScalarOp op, Value vector) {
   return vector.lanes() % 2 == 0 ? folded : Apply(op, {folded, Extract(vector, 2 * half)});
 }
 
-Value Builder::LoadStrided(Value pointer, int64_t stride, int lanes, Value mask) {
+Value Builder::LoadStrided(Value pointer, graph::Size stride, int lanes, Value mask) {
   if (stride == 1 || lanes == 1) return Load(pointer, lanes, mask);
   if (stride == -1) return Reverse(Load(pointer - (lanes - 1), lanes, Reverse(mask)));
   if (stride == 0 && !mask) return Broadcast(Load(pointer), lanes);
@@ -118,7 +119,7 @@ Value Builder::LoadStrided(Value pointer, int64_t stride, int lanes, Value mask)
   return Gather(pointer, StridedOffsets(*this, stride, lanes), mask);
 }
 
-void Builder::StoreStrided(Value pointer, int64_t stride, Value value, Value mask) {
+void Builder::StoreStrided(Value pointer, graph::Size stride, Value value, Value mask) {
   if (value.lanes() == 1) value = Broadcast(value, mask.lanes());
   if (stride == 1 || value.lanes() == 1) {
     Store(pointer, value, mask);
@@ -138,7 +139,8 @@ void Builder::For(Operand begin, Operand end, int64_t step, absl::FunctionRef<vo
 
 void Builder::ForVectors(Operand count, int lanes, absl::FunctionRef<void(Value, Value)> body) {
   const Value end = Constant(DType::kI64, count);
-  const bool exact = (end % lanes).AsConstant() == 0;
+  const std::optional<graph::Size> size = end.AsSize();
+  const bool exact = lanes == 1 || (size && Mod(*size, lanes) == 0);
   For(0, end, lanes, [&](Value i) { body(i, exact ? Value() : FirstLanes(end - i, lanes)); });
 }
 

@@ -12,6 +12,7 @@
 #include "absl/container/inlined_vector.h"
 #include "graph/dtype.h"
 #include "graph/scalar.h"
+#include "graph/size.h"
 
 namespace dynamo::codegen::kernel {
 
@@ -20,6 +21,8 @@ using graph::ScalarOp;
 
 inline constexpr int64_t kScratchAlignment = 64;
 inline constexpr int kMaxLanes = 64;
+// A kernel with symbolic sizes finds their values, an array of int64, in the entry before its first buffer.
+inline constexpr int kSizesBuffer = -1;
 
 // A scalar (one lane), a vector, or a pointer to elements of `dtype`. An index is a scalar int64; a mask is a bool.
 struct Type {
@@ -91,8 +94,8 @@ struct Instruction {
 struct Kernel {
   std::vector<Instruction> instructions;
   int buffer_count = 0;
-  int64_t task_count = 1;
-  int64_t scratch_bytes = 0;  // For each running thread; a multiple of kScratchAlignment.
+  graph::Size task_count = 1;
+  graph::Size scratch_bytes = 0;  // For each running thread; a multiple of kScratchAlignment.
 
   // Whether a call can return a status other than 0.
   bool CanFail() const;

@@ -21,14 +21,14 @@ cc_library(
         "rewrite.h",
         "share_heads.cc",
         "split_reductions.cc",
-        "static_sizes.cc",
+        "usable_sizes.cc",
     ],
     hdrs = [
         "hoist_checks.h",
         "legalize.h",
         "share_heads.h",
         "split_reductions.h",
-        "static_sizes.h",
+        "usable_sizes.h",
     ],
     deps = [
         ":layout",

@@ -15,12 +15,14 @@ namespace {
 
 // `expression` where coordinate `dim` is `position` and the others are 0.
 int64_t ValueAlong(Size expression, int dim, int64_t position) {
-  return expression.Evaluate([&](const graph::Atom& symbol) { return symbol.index == dim ? position : 0; });
+  return expression.Evaluate([&](const graph::Atom& symbol) {
+    return symbol.self.is_fixed() ? HintOf(symbol.self) : symbol.index == dim ? position : 0;
+  });
 }
 
-int64_t DistinctElements(IntSpan sizes, IntSpan strides) {
+int64_t DistinctElements(graph::SizeSpan sizes, graph::SizeSpan strides) {
   int64_t count = 1;
-  for (size_t d = 0; d < sizes.size(); ++d) count *= strides[d] == 0 ? 1 : sizes[d];
+  for (size_t d = 0; d < sizes.size(); ++d) count *= strides[d] == 0 ? 1 : HintOf(sizes[d]);
   return count;
 }
 
@@ -41,7 +43,15 @@ Ints Constants(graph::SizeSpan sizes) {
   return constants;
 }
 
-int64_t ElementCount(const graph::Graph& graph, ValueId value) { return graph.type(value).elements().constant(); }
+Ints Hints(graph::SizeSpan sizes) {
+  Ints hints;
+  for (Size size : sizes) hints.push_back(HintOf(size));
+  return hints;
+}
+
+int64_t TypicalElements(const graph::Graph& graph, ValueId value) { return HintOf(ElementCount(graph, value)); }
+
+Size ElementCount(const graph::Graph& graph, ValueId value) { return graph.type(value).elements(); }
 
 DimOrder RowMajor(int rank) {
   DimOrder order(rank);
@@ -57,13 +67,13 @@ DimOrder WithInnermost(DimOrder order, int dim) {
   return order;
 }
 
-DimOrder OrderOfStrides(IntSpan strides) {
+DimOrder OrderOfStrides(graph::SizeSpan strides) {
   DimOrder order = RowMajor(static_cast<int>(strides.size()));
   DimOrder moving;
   for (int dim : order) {
     if (strides[dim] != 0) moving.push_back(dim);
   }
-  std::ranges::sort(moving, {}, [&](int dim) { return std::pair(-std::abs(strides[dim]), dim); });
+  std::ranges::sort(moving, {}, [&](int dim) { return std::pair(-std::abs(HintOf(strides[dim])), dim); });
   const int* next = moving.data();
   for (int& dim : order) {
     if (strides[dim] != 0) dim = *next++;
@@ -71,36 +81,33 @@ DimOrder OrderOfStrides(IntSpan strides) {
   return order;
 }
 
-Ints DenseStrides(IntSpan sizes, graph::DimSpan order) {
-  Ints strides(sizes.size());
-  int64_t stride = 1;
+graph::Sizes DenseStrides(graph::SizeSpan sizes, graph::DimSpan order) {
+  graph::Sizes strides(sizes.size());
+  Size stride = 1;
   for (size_t i = order.size(); i-- > 0;) {
     strides[order[i]] = stride;
-    stride *= std::max<int64_t>(sizes[order[i]], 1);
+    if (sizes[order[i]] != 0) stride *= sizes[order[i]];
   }
   return strides;
 }
 
-bool MayOverlapItself(IntSpan sizes, IntSpan strides) {
+bool MayOverlapItself(graph::SizeSpan sizes, graph::SizeSpan strides) {
   const DimOrder order = OrderOfStrides(strides);
-  int64_t reach = 0;
+  Size reach = 0;
   for (size_t i = order.size(); i-- > 0;) {
     const int dim = order[i];
-    if (sizes[dim] <= 1) continue;
-    if (std::abs(strides[dim]) <= reach) return true;
-    reach += std::abs(strides[dim]) * (sizes[dim] - 1);
+    if (ProvablyLessEqual(sizes[dim], 1)) continue;
+    const Size step = HintOf(strides[dim]) < 0 ? -strides[dim] : strides[dim];
+    if (!ProvablyLess(reach, step)) return true;
+    reach += step * (sizes[dim] - 1);
   }
   return false;
 }
 
-Size Offset(graph::SizeSpan coordinates, IntSpan strides) {
-  return graph::Dot(coordinates, graph::Sizes(strides.begin(), strides.end()));
-}
-
-std::optional<Ints> LinearStrides(Size offset, graph::SizeSpan variables) {
-  Ints strides;
+std::optional<graph::Sizes> LinearStrides(Size offset, graph::SizeSpan variables) {
+  graph::Sizes strides;
   for (Size variable : variables) {
-    const std::optional<int64_t> stride = variable.is_constant() ? 0 : offset.CoefficientOf(variable);
+    const std::optional<Size> stride = variable.is_constant() ? 0 : StrideAlong(offset, variable);
     if (!stride) return std::nullopt;
     strides.push_back(*stride);
   }
@@ -112,8 +119,8 @@ DimOrder SourceOrder(const op::Reindex& reindex, graph::SizeSpan result_sizes, g
   const auto rank_of = [&](Size coordinate) -> std::pair<int, int64_t> {
     for (int place = 0; place < static_cast<int>(result_order.size()); ++place) {
       const int dim = result_order[place];
-      const int64_t extent = result_sizes[dim].constant();
-      if (extent <= 1 || !coordinate.DependsOn(graph::Coordinate(dim, extent))) continue;
+      const int64_t extent = HintOf(result_sizes[dim]);
+      if (extent <= 1 || !coordinate.DependsOn(graph::Coordinate(dim, result_sizes[dim]))) continue;
       int64_t period = 1;
       while (period < extent && ValueAlong(coordinate, dim, period) == ValueAlong(coordinate, dim, 0)) period *= 2;
       return {place, -period};
@@ -137,10 +144,9 @@ DimOrder PreferredLayouts::Order(ValueId value) {
 PreferredLayouts::Preference PreferredLayouts::Infer(ValueId value) const {
   const graph::Node& node = graph_.producer(value);
   const int rank = graph_.type(value).rank();
-  const int64_t elements = ElementCount(graph_, value);
-  const auto of_strides = [&](graph::SizeSpan declared) {
-    const Ints strides = Constants(declared);
-    return Preference{OrderOfStrides(strides), DistinctElements(Constants(graph_.sizes(value)), strides)};
+  const int64_t elements = TypicalElements(graph_, value);
+  const auto of_strides = [&](graph::SizeSpan strides) {
+    return Preference{OrderOfStrides(strides), DistinctElements(graph_.sizes(value), strides)};
   };
   if (const auto* input = node.As<op::Input>()) return of_strides(input->strides);
   if (const auto* call = node.As<op::Call>())
@@ -166,12 +172,12 @@ PreferredLayouts::Preference PreferredLayouts::Heaviest(graph::ValueSpan operand
 
 PreferredLayouts::Preference PreferredLayouts::ThroughReindex(const graph::Node& node) const {
   const Preference& source = preferences_[node.operands[0].index];
-  const Size offset = Offset(node.As<op::Reindex>()->coordinates,
-                             DenseStrides(Constants(graph_.sizes(node.operands[0])), source.order));
-  const Ints sizes = Constants(graph_.sizes(node.result()));
-  Ints steps;
+  const Size offset =
+      graph::Dot(node.As<op::Reindex>()->coordinates, DenseStrides(graph_.sizes(node.operands[0]), source.order));
+  const graph::Sizes& sizes = graph_.sizes(node.result());
+  graph::Sizes steps;
   for (int dim = 0; dim < static_cast<int>(sizes.size()); ++dim) {
-    steps.push_back(sizes[dim] > 1 ? ValueAlong(offset, dim, 1) - ValueAlong(offset, dim, 0) : 0);
+    steps.push_back(!ProvablyLessEqual(sizes[dim], 1) ? ValueAlong(offset, dim, 1) - ValueAlong(offset, dim, 0) : 0);
   }
   return {OrderOfStrides(steps), std::min(source.weight, 2 * DistinctElements(sizes, steps))};
 }

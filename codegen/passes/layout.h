@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "graph/graph.h"
+#include "graph/size_context.h"
 
 namespace dynamo::codegen {
 
@@ -20,28 +21,30 @@ using IntSpan = absl::Span<const int64_t>;
 // A permutation of dimensions, from the one with the longest stride to the one with the shortest.
 using DimOrder = graph::Dims;
 
-// These require constant sizes.
+// These pin a symbolic size, which narrows the sizes that the plan accepts.
 Ints Constants(graph::SizeSpan sizes);
-int64_t ElementCount(const graph::Graph& graph, graph::ValueId value);
+// These are for choices that affect only speed.
+Ints Hints(graph::SizeSpan sizes);
+int64_t TypicalElements(const graph::Graph& graph, graph::ValueId value);
+
+graph::Size ElementCount(const graph::Graph& graph, graph::ValueId value);
 
 DimOrder RowMajor(int rank);
 DimOrder ChannelsLast(int rank);
 DimOrder WithInnermost(DimOrder order, int dim);
 // Dimensions whose stride is 0 keep their row-major places.
-DimOrder OrderOfStrides(IntSpan strides);
-Ints DenseStrides(IntSpan sizes, graph::DimSpan order);
+DimOrder OrderOfStrides(graph::SizeSpan strides);
+graph::Sizes DenseStrides(graph::SizeSpan sizes, graph::DimSpan order);
 // False if every element provably has an address of its own.
-bool MayOverlapItself(IntSpan sizes, IntSpan strides);
+bool MayOverlapItself(graph::SizeSpan sizes, graph::SizeSpan strides);
 
-// sum(coordinates[d] * strides[d]).
-graph::Size Offset(graph::SizeSpan coordinates, IntSpan strides);
 // The coefficient of each of `variables` in `offset`, if it is linear in all of them. Constants in the list get 0.
-std::optional<Ints> LinearStrides(graph::Size offset, graph::SizeSpan variables);
+std::optional<graph::Sizes> LinearStrides(graph::Size offset, graph::SizeSpan variables);
 
 // The order for the source of a reindex that makes its result lie in `result_order`, as nearly as any does.
 DimOrder SourceOrder(const graph::op::Reindex& reindex, graph::SizeSpan result_sizes, graph::DimSpan result_order);
 
-// The preferred order of every value of a graph with constant sizes. The graph may grow, and must outlive this.
+// The preferred order of every value of a graph. The graph may grow, and must outlive this.
 class PreferredLayouts {
  public:
   explicit PreferredLayouts(const graph::Graph& graph) : graph_(graph) {}

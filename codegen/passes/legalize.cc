@@ -67,7 +67,7 @@ ValueId PositionOfExtreme(Builder& b, const op::Reduce& reduce, ValueId source) 
     position = position * sizes[dim] + graph::Coordinate(dim, sizes[dim]);
     count *= sizes[dim];
   }
-  const ValueId last = b.Constant(Scalar::FromInt(count.constant() - 1), sizes);
+  const ValueId last = b.Iota(count - 1, sizes);
   return b.Reduce(ReduceKind::kMin, b.Select(holds_it, b.Iota(position, sizes), last), reduce.dims);
 }
 

@@ -7,7 +7,7 @@
 
 namespace dynamo::codegen {
 
-// Takes a valid graph with static sizes. The result keeps the promises of graph::Builder, and in it:
+// Takes a valid graph with usable sizes. The result keeps the promises of graph::Builder, and in it:
 // - only calls read empty values;
 // - no reduction gives a position, and none is over a single element;
 // - no convolution has more than three spatial dimensions.

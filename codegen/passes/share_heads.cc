@@ -28,7 +28,7 @@ bool Repeats(const graph::Graph& graph, ValueId value, int64_t repeats) {
 }
 
 int64_t CountRepeats(const graph::Graph& graph, const graph::Node& node) {
-  if (!node.Is<op::Attention>()) return 1;
+  if (!node.Is<op::Attention>() || !graph.sizes(node.operands[1])[kHeadDim].is_constant()) return 1;
   const ValueId keys = node.operands[1];
   const int64_t heads = graph.sizes(keys)[kHeadDim].constant();
   for (int64_t repeats = heads; repeats > 1; --repeats) {

@@ -33,11 +33,11 @@ struct Split {
 std::optional<Split> ChooseSplit(const graph::Graph& graph, const graph::Node& node, PreferredLayouts& layouts) {
   const auto* reduce = node.As<op::Reduce>();
   if (reduce == nullptr) return std::nullopt;
-  const int64_t elements = ElementCount(graph, node.operands[0]);
-  const int64_t results = ElementCount(graph, node.result());
-  if (elements < kMinElements || results >= kEnoughColumns) return std::nullopt;
+  const int64_t elements = TypicalElements(graph, node.operands[0]);
+  const int64_t results = TypicalElements(graph, node.result());
+  if (elements < kMinElements || results >= kEnoughColumns || elements == results) return std::nullopt;
 
-  const Ints sizes = Constants(graph.sizes(node.operands[0]));
+  const Ints sizes = Hints(graph.sizes(node.operands[0]));
   DimOrder order = layouts.Order(node.operands[0]);
   order.erase(std::remove_if(order.begin(), order.end(), [&](int dim) { return sizes[dim] == 1; }), order.end());
   const auto is_reduced = [&](int dim) { return std::ranges::binary_search(reduce->dims, dim); };
@@ -49,7 +49,7 @@ std::optional<Split> ChooseSplit(const graph::Graph& graph, const graph::Node& n
   if (dim == order.end()) return std::nullopt;
   const int64_t most = std::min({kMaxChunks, elements / kMinElementsPerChunk, sizes[*dim] / 2});
   for (int64_t chunks = most - most % 2; chunks >= kMinChunks; chunks -= 2) {
-    if (sizes[*dim] % chunks == 0) return Split{*dim, chunks};  // Needs no padding.
+    if (Mod(graph.sizes(node.operands[0])[*dim], chunks) == 0) return Split{*dim, chunks};  // Needs no padding.
   }
   return Split{*dim, most};
 }
@@ -59,18 +59,21 @@ ValueId ReduceInChunks(graph::Builder& b, const op::Reduce& reduce, ValueId sour
   const Size length = CeilDiv(sizes[split.dim], split.chunks);
   const Sizes none(sizes.size(), 0);
   Sizes padding = none;
-  padding[split.dim] = length * split.chunks - sizes[split.dim];
+  padding[split.dim] = Mod(-sizes[split.dim], split.chunks);
   const ValueId padded = b.Pad(source, none, padding, Identity(Combiner(reduce.kind), b.dtype(source)));
 
   sizes[split.dim] = length;
   sizes.insert(sizes.begin() + split.dim, split.chunks);
+  Sizes at = graph::Coordinates(sizes);
+  at[split.dim + 1] += at[split.dim] * length;
+  at.erase(at.begin() + split.dim);
   graph::Dims within_chunk;
   int chunk_dim = split.dim;
   for (int dim : reduce.dims) {
     within_chunk.push_back(dim < split.dim ? dim : dim + 1);
     chunk_dim -= dim < split.dim ? 1 : 0;
   }
-  return b.Reduce(reduce.kind, b.Reduce(reduce.kind, b.Reshape(padded, sizes), within_chunk), {chunk_dim});
+  return b.Reduce(reduce.kind, b.Reduce(reduce.kind, b.Reindex(padded, sizes, at), within_chunk), {chunk_dim});
 }
 
 }  // namespace

@@ -8,10 +8,13 @@ cc_library(
         "plan.cc",
         "profiler.cc",
         "profiler.h",
+        "workspace.cc",
+        "workspace.h",
     ],
     hdrs = ["plan.h"],
     visibility = ["//visibility:public"],
     deps = [
+        ":arena",
         ":contents",
         ":guarded_buffer",
         "//codegen/cpu:parallel_for",
@@ -51,7 +54,6 @@ cc_library(
     hdrs = ["placement.h"],
     visibility = ["//codegen:__pkg__"],
     deps = [
-        ":arena",
         ":contents",
         "//codegen/fusion:schedule",
     ],

@@ -8,6 +8,7 @@
 
 #include "codegen/cpu/jit.h"
 #include "graph/dtype.h"
+#include "graph/size_context.h"
 
 namespace dynamo::codegen {
 
@@ -15,20 +16,21 @@ struct Address {
   enum class Space : uint8_t { kArena, kInput, kOutput };
 
   Space space = Space::kArena;
-  int index = 0;       // Of the input, the output or the temporary.
-  int64_t offset = 0;  // In bytes, from the start of the input, the output or the whole arena.
+  int index = 0;           // Of the input, the output or the temporary.
+  graph::Size offset = 0;  // In bytes, from the start of that.
 };
 
-// The place of an intermediate buffer in the arena.
+// An intermediate buffer, which is live from launch `first` to launch `last`, both included.
 struct Temporary {
-  int64_t offset = 0;
-  int64_t bytes = 0;
+  graph::Size bytes = 0;
+  int first = 0;
+  int last = 0;
 };
 
 struct PlanKernel {
   cpu::CompiledKernel code;
-  int64_t task_count = 1;
-  int64_t scratch_bytes = 0;
+  graph::Size task_count = 1;
+  graph::Size scratch_bytes = 0;
 };
 
 struct KernelLaunch {
@@ -40,8 +42,8 @@ struct HostLaunch {
   struct Tensor {
     Address address;
     graph::DType dtype{};
-    std::vector<int64_t> sizes;
-    std::vector<int64_t> strides;
+    graph::Sizes sizes;
+    graph::Sizes strides;
   };
 
   int64_t id = 0;
@@ -57,10 +59,11 @@ struct Launch {
 struct PlanContents {
   std::vector<PlanKernel> kernels;
   std::vector<Launch> launches;
-  int64_t arena_bytes = 0;
   int threads = 1;  // The most that one launch may use.
   double estimated_seconds = 0;
   std::vector<Temporary> temporaries;
+  std::vector<int64_t> hints;
+  std::vector<graph::Condition> conditions;
 };
 
 }  // namespace dynamo::codegen

@@ -12,6 +12,7 @@
 
 #include "codegen/cpu/parallel_for.h"
 #include "codegen/plan/guarded_buffer.h"
+#include "codegen/plan/workspace.h"
 
 namespace dynamo::codegen {
 namespace {
@@ -20,13 +21,16 @@ using Buffers = std::deque<GuardedBuffer>;
 
 class GuardedRun {
  public:
-  GuardedRun(const PlanContents& plan, GuardPages side, std::span<void* const> inputs, std::span<void* const> outputs)
-      : plan_(plan), inputs_(inputs), outputs_(outputs), scratch_(plan.kernels.size()) {
+  GuardedRun(const PlanContents& plan, GuardPages side, std::span<void* const> inputs, std::span<void* const> outputs,
+             std::span<const int64_t> sizes)
+      : plan_(plan), inputs_(inputs), outputs_(outputs), sizes_(sizes), scratch_(plan.kernels.size()) {
     const auto flush = side == GuardPages::kBefore ? GuardedBuffer::Flush::kStart : GuardedBuffer::Flush::kEnd;
-    for (const Temporary& temporary : plan.temporaries) temporaries_.emplace_back(temporary.bytes, flush);
+    for (const Temporary& temporary : plan.temporaries)
+      temporaries_.emplace_back(Evaluate(temporary.bytes, sizes), flush);
     for (size_t k = 0; k < plan.kernels.size(); ++k) {
-      const int64_t workers = std::clamp<int64_t>(plan.kernels[k].task_count, 1, plan.threads);
-      for (int64_t i = 0; i < workers; ++i) scratch_[k].emplace_back(plan.kernels[k].scratch_bytes, flush);
+      const int64_t workers = std::clamp<int64_t>(Evaluate(plan.kernels[k].task_count, sizes), 1, plan.threads);
+      for (int64_t i = 0; i < workers; ++i)
+        scratch_[k].emplace_back(Evaluate(plan.kernels[k].scratch_bytes, sizes), flush);
     }
   }
 
@@ -48,36 +52,31 @@ class GuardedRun {
 
  private:
   void* Locate(const Address& address) const {
-    if (address.space == Address::Space::kArena) {
-      return temporaries_[address.index].data() + (address.offset - plan_.temporaries[address.index].offset);
-    }
+    const int64_t offset = Evaluate(address.offset, sizes_);
+    if (address.space == Address::Space::kArena) return temporaries_[address.index].data() + offset;
     void* const start = (address.space == Address::Space::kInput ? inputs_ : outputs_)[address.index];
-    return static_cast<std::byte*>(start) + address.offset;
-  }
-
-  std::vector<HostTensor> Locate(const std::vector<HostLaunch::Tensor>& tensors) const {
-    std::vector<HostTensor> located;
-    located.reserve(tensors.size());
-    for (const auto& [address, dtype, sizes, strides] : tensors)
-      located.push_back({Locate(address), dtype, sizes, strides});
-    return located;
+    return static_cast<std::byte*>(start) + offset;
   }
 
   RunStatus Call(const HostLaunch& launch, Host* host) const {
-    const bool ok = host != nullptr && host->Call(launch.id, Locate(launch.operands), Locate(launch.results));
-    return ok ? RunStatus::kOk : RunStatus::kHostFailed;
+    std::vector<void*> pointers;
+    for (const auto* tensors : {&launch.operands, &launch.results}) {
+      for (const HostLaunch::Tensor& tensor : *tensors) pointers.push_back(Locate(tensor.address));
+    }
+    return CallHost(launch, pointers.data(), sizes_, host) ? RunStatus::kOk : RunStatus::kHostFailed;
   }
 
   RunStatus RunKernel(const KernelLaunch& launch) const {
-    std::vector<void*> pointers;
-    pointers.reserve(launch.buffers.size());
+    std::vector<void*> pointers = {const_cast<int64_t*>(sizes_.data())};
     for (const Address& address : launch.buffers) pointers.push_back(Locate(address));
     const PlanKernel& kernel = plan_.kernels[launch.kernel];
     const Buffers& scratch = scratch_[launch.kernel];
     std::atomic<bool> ok = true;
-    cpu::ParallelFor(kernel.task_count, static_cast<int>(scratch.size()), [&](int64_t begin, int64_t end, int worker) {
-      if (kernel.code.function(pointers.data(), begin, end, scratch[worker].data()) != 0) ok = false;
-    });
+    cpu::ParallelFor(Evaluate(kernel.task_count, sizes_), static_cast<int>(scratch.size()),
+                     [&](int64_t begin, int64_t end, int worker) {
+                       if (kernel.code.function(pointers.data() + 1, begin, end, scratch[worker].data()) != 0)
+                         ok = false;
+                     });
     return ok ? RunStatus::kOk : RunStatus::kCheckFailed;
   }
 
@@ -92,6 +91,7 @@ class GuardedRun {
   const PlanContents& plan_;
   std::span<void* const> inputs_;
   std::span<void* const> outputs_;
+  std::span<const int64_t> sizes_;
   Buffers temporaries_;
   std::vector<Buffers> scratch_;  // By kernel, then by worker.
 };
@@ -99,8 +99,8 @@ class GuardedRun {
 }  // namespace
 
 RunStatus RunGuarded(const PlanContents& plan, GuardPages side, std::span<void* const> inputs,
-                     std::span<void* const> outputs, Host* host, Profiler& profiler) {
-  const GuardedRun run(plan, side, inputs, outputs);
+                     std::span<void* const> outputs, Host* host, std::span<const int64_t> sizes, Profiler& profiler) {
+  const GuardedRun run(plan, side, inputs, outputs, sizes);
   if (!run.IsMapped()) return RunStatus::kOutOfMemory;
   const bool profiling = profiler.enabled();
   for (size_t i = 0; i < plan.launches.size(); ++i) {

@@ -12,6 +12,6 @@ namespace dynamo::codegen {
 // Does what Plan::Run does, with a fresh mapping for each temporary, and for each worker's scratch memory in each
 // kernel. `side` is not kOff.
 RunStatus RunGuarded(const PlanContents& plan, GuardPages side, std::span<void* const> inputs,
-                     std::span<void* const> outputs, Host* host, Profiler& profiler);
+                     std::span<void* const> outputs, Host* host, std::span<const int64_t> sizes, Profiler& profiler);
 
 }  // namespace dynamo::codegen

@@ -35,10 +35,10 @@ int32_t Touch(void* const* buffers, int64_t /*begin*/, int64_t end, void* scratc
 
 // The kernel's temporary lies between two others in the arena.
 RunStatus RunWith(GuardPages side, Access access) {
-  PlanContents contents = {.arena_bytes = 3 * kBytes, .threads = 2};
-  contents.temporaries = {{0, kBytes}, {kBytes, kBytes}, {2 * kBytes, kBytes}};
+  PlanContents contents = {.threads = 2};
+  contents.temporaries = {{kBytes}, {kBytes}, {kBytes}};
   contents.kernels.push_back({.code = {Touch}, .task_count = 2, .scratch_bytes = kBytes});
-  const KernelLaunch launch = {.buffers = {{Address::Space::kInput}, {Address::Space::kArena, 1, kBytes}}};
+  const KernelLaunch launch = {.buffers = {{Address::Space::kInput}, {Address::Space::kArena, 1}}};
   contents.launches.push_back({launch, "the culprit"});
   Plan plan(std::move(contents));
   plan.SetGuardPages(side);

@@ -50,7 +50,7 @@ struct LaunchProfile {
 struct PlanContents;
 
 // A compiled graph: a flat list of launches over one arena. Owns its machine code. Every method is thread-safe and Run
-// is reentrant: concurrent runs never share an arena. Once warm, Run allocates nothing.
+// is reentrant: concurrent runs never share an arena. Once warm, Run allocates nothing until the sizes change.
 //
 // With CDYNAMO_PROFILE=1 in the environment every plan profiles itself, and prints its profile to stderr when it is
 // destroyed or the process exits.
@@ -63,11 +63,17 @@ class Plan {
 
   // `inputs` and `outputs` point at the first element of each of the graph's inputs and outputs, in order, laid out as
   // the graph declares. Only inputs with a write-back are written, and those must overlap no other input. The caller
-  // allocates the outputs, which overlap nothing. `host` may be null unless has_host_calls().
-  RunStatus Run(std::span<void* const> inputs, std::span<void* const> outputs, Host* host = nullptr) const;
+  // allocates the outputs, which overlap nothing. `host` may be null unless has_host_calls(). `sizes` are the values of
+  // the graph's symbols, which the plan must accept.
+  RunStatus Run(std::span<void* const> inputs, std::span<void* const> outputs, Host* host = nullptr,
+                std::span<const int64_t> sizes = {}) const;
+  // Whether the code is right for these values of the symbols, which lie in their ranges. It is, unless they make a
+  // tensor empty or change a size that kernels need as a constant, such as that of a convolution's window.
+  bool Accepts(std::span<const int64_t> sizes) const;
 
   bool has_host_calls() const;
-  // A rough single-thread duration of the generated kernels, for deciding whether to release a lock around Run.
+  // A rough single-thread duration of the generated kernels for the hints, for deciding whether to release a lock
+  // around Run.
   double estimated_seconds() const;
   size_t arena_bytes() const;
   int launch_count() const;

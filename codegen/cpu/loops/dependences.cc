@@ -12,8 +12,8 @@ Dependences::Dependences(const LoopNest& nest) : nest_(nest), users_(nest.exprs.
         if (!Contains(variables, variable) && !Contains(expr.loops, variable)) variables.push_back(variable);
       }
     };
-    add(expr.index.Symbols());
-    add(expr.access.index.Symbols());
+    add(expr.index.Variables());
+    add(expr.access.index.Variables());
     for (ExprId input : expr.Inputs()) {
       add(Of(input));
       ++users_[input];

@@ -26,22 +26,6 @@ bool FitsInt32(Size index) {
   return reach < kLimit;
 }
 
-ScalarOp OpOf(const Atom& atom) {
-  const bool non_negative = atom.lhs.range().min >= 0 && atom.rhs.range().min > 0;  // Truncating is then cheaper.
-  switch (atom.kind) {
-    case Atom::Kind::kFloorDiv:
-      return non_negative ? ScalarOp::kTruncDiv : ScalarOp::kFloorDiv;
-    case Atom::Kind::kMod:
-      return non_negative ? ScalarOp::kTruncMod : ScalarOp::kFloorMod;
-    case Atom::Kind::kMin:
-      return ScalarOp::kMin;
-    case Atom::Kind::kMax:
-      return ScalarOp::kMax;
-    default:
-      return ScalarOp::kMul;
-  }
-}
-
 bool Varies(Size index, const Scope& scope) { return scope.in_vector() && index.DependsOn(scope.vector.variable); }
 
 }  // namespace
@@ -122,11 +106,12 @@ Value ExprEmitter::Pointer(const Access& access, const Scope& scope) {
 
 ExprEmitter::Elements ExprEmitter::Locate(const Access& access, Scope& scope) {
   // Only the terms that vary across lanes, and not linearly, need a vector of offsets.
+  std::optional<Size> along = scope.in_vector() ? StrideAlong(access.index, scope.vector.variable) : 0;
   Size linear = access.index;
   for (const auto& [coefficient, atom] : access.index.terms()) {
-    if (atom->kind != Atom::Kind::kSymbol && Varies(atom->self, scope)) linear -= atom->self * coefficient;
+    if (!along && atom->kind != Atom::Kind::kSymbol && Varies(atom->self, scope)) linear -= atom->self * coefficient;
   }
-  const int64_t stride = scope.in_vector() ? linear.CoefficientOf(scope.vector.variable).value_or(0) : 0;
+  const Size stride = along ? *along : StrideAlong(linear, scope.vector.variable).value_or(0);
   const Value offset = access.offset == kNoExpr ? b_.Index(0) : Evaluate(access.offset, scope);
   if (linear == access.index && offset.lanes() == 1) return {Pointer(access, scope) + offset, stride};
 
@@ -182,12 +167,17 @@ Value ExprEmitter::Index(Size index, const Scope& scope, DType dtype, Value lane
   Value uniform = b_.Index(index.offset());
   Value varying;
   for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom->self.is_fixed()) {
+      uniform = uniform + b_.Index(atom->self) * coefficient;
+      continue;
+    }
     const bool varies = lanes && Varies(atom->self, scope);
     if (atom->kind == Atom::Kind::kSymbol) uniform = uniform + scope.Find(atom->self) * coefficient;
     Value term = varies ? lanes : Value();
     if (atom->kind != Atom::Kind::kSymbol) {
       const DType type = varies ? dtype : DType::kI64;
-      term = b_.Apply(OpOf(*atom), {Index(atom->lhs, scope, type, term), Index(atom->rhs, scope, type, term)});
+      term = b_.Apply(kernel::OperationOf(*atom),
+                      {Index(atom->lhs, scope, type, term), Index(atom->rhs, scope, type, term)});
     }
     if (!term) continue;
     Value& sum = varies ? varying : uniform;

@@ -51,7 +51,7 @@ class ExprEmitter {
   // The elements of an access: lane i is at `pointer + offsets[i]` if there are offsets, else `pointer + i * stride`.
   struct Elements {
     kernel::Value pointer;
-    int64_t stride = 0;
+    graph::Size stride = 0;
     kernel::Value offsets;
   };
 

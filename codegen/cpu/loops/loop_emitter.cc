@@ -64,7 +64,7 @@ class LoopEmitter {
     b_.ForEachTask(strategy_.task_count(), [&](Value task) {
       Value position = task / strategy_.parts();
       for (size_t k = depth; k-- > 0;) {
-        const int64_t extent = Extent(nest_.domain[k]);
+        const Size extent = ExtentOf(nest_.domain[k]);
         scope.Bind(nest_.domain[k], k == 0 ? position : position % extent);
         position = position / extent;
       }
@@ -118,10 +118,10 @@ class LoopEmitter {
 
   void RunPass(const Pass& pass, Scope& scope) {
     for (ExprId id : pass.fills) {
-      const int64_t count = Extent(pass.loops[0]);
+      const Size count = ExtentOf(pass.loops[0]);
       const DType dtype = nest_.exprs[id].dtype;
-      rows_[id] =
-          count * graph::ByteSize(dtype) <= kMaxStackRowBytes ? b_.Stack(dtype, count) : b_.Scratch(dtype, count);
+      const bool fits = count.is_constant() && count.constant() * graph::ByteSize(dtype) <= kMaxStackRowBytes;
+      rows_[id] = fits ? b_.Stack(dtype, count.constant()) : b_.Scratch(dtype, count);
     }
     const Size vector = VectorLoop(pass, scope);
     const int lanes = vector.is_constant() ? scope.vector.lanes : strategy_.Lanes(vector);
@@ -150,8 +150,8 @@ class LoopEmitter {
     if (std::ranges::none_of(pass.reductions, [&](ExprId id) { return IsFloatSum(nest_.exprs[id]); })) return false;
     int64_t additions = 1;
     for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
-      const int64_t steps = loop->is_vector ? (Extent(loop->variable) + lanes - 1) / lanes : Extent(loop->variable);
-      if (additions * steps <= 2 * kAdditionsPerBlock) {
+      const int64_t steps = CeilDiv(ExtentOf(loop->variable), loop->is_vector ? lanes : 1).range().max;
+      if (steps <= 2 * kAdditionsPerBlock / additions) {
         additions *= steps;
         continue;
       }
@@ -238,9 +238,9 @@ class LoopEmitter {
       scope.vector = vector;
       return body(scope, values);
     };
-    const int64_t extent = Extent(loop.variable);
+    const Size extent = ExtentOf(loop.variable);
     if (loop.is_unrolled) {
-      for (int64_t i = 0; i < extent; ++i) carried = iterate(b_.Index(i), outer.vector, carried);
+      for (int64_t i = 0; i < extent.constant(); ++i) carried = iterate(b_.Index(i), outer.vector, carried);
       return carried;
     }
     if (!loop.is_vector) {
@@ -249,38 +249,40 @@ class LoopEmitter {
     }
 
     const int lanes = strategy_.Lanes(loop.variable);
-    const Ints cuts = strategy_.Cuts(loop.variable);
+    const graph::Sizes cuts = strategy_.Cuts(loop.variable);
     for (size_t k = 1; k < cuts.size(); ++k) {
-      Scope::Vector vector = {.variable = loop.variable, .lanes = lanes, .range = {cuts[k - 1], cuts[k] - 1}};
-      const int64_t steps = (cuts[k] - cuts[k - 1]) / lanes;
+      Scope::Vector vector = {
+          .variable = loop.variable, .lanes = lanes, .range = {cuts[k - 1].range().min, (cuts[k] - 1).range().max}};
+      const Size steps = FloorDiv(cuts[k] - cuts[k - 1], lanes);
       carried = Repeat(loop, cuts[k - 1], steps, lanes, carried,
                        [&](Value i, const Values& in) { return iterate(i, vector, in); });
-      const int64_t tail = cuts[k - 1] + steps * lanes;
-      if (tail == cuts[k]) continue;
-      vector.mask = b_.FirstLanes(cuts[k] - tail, lanes);
-      const auto finish = [&](const Values& in) { return iterate(b_.Index(tail), vector, in); };
-      if (loop.part) {  // Only loops that carry nothing are shared. The first share is never longer than another.
-        b_.If(kernel::Equal(loop.part, 0), [&] { finish({}); });
-      } else {
-        carried = loop.block == 0 ? finish(carried) : loop.around_block(carried, finish);
-      }
+      const Size left = Mod(cuts[k] - cuts[k - 1], lanes);
+      if (left == 0) continue;
+      vector.mask = b_.FirstLanes(left, lanes);
+      const auto finish = [&](const Values& in) { return iterate(b_.Index(cuts[k] - left), vector, in); };
+      // Only loops that carry nothing are shared. The first share is never longer than another.
+      const Value is_due = (b_.Index(left) > 0) & (loop.part ? kernel::Equal(loop.part, 0) : Value());
+      carried = b_.If(
+          is_due, [&] { return loop.block == 0 ? finish(carried) : loop.around_block(carried, finish); },
+          [&] { return carried; });
     }
     return carried;
   }
 
   // Runs `body` at start, start + stride, ..., `steps` times; or as many of those as the loop's share holds.
-  Values Repeat(const Loop& loop, int64_t start, int64_t steps, int64_t stride, const Values& carried,
+  Values Repeat(const Loop& loop, Size start, Size steps, int64_t stride, const Values& carried,
                 absl::FunctionRef<Values(Value, const Values&)> body) {
     if (steps == 0) return carried;
     if (loop.part) {
       const auto boundary = [&](Value part) { return part * steps / strategy_.parts() * stride + start; };
       return b_.For(boundary(loop.part), boundary(loop.part + 1), stride, carried, body);
     }
-    const int64_t end = start + steps * stride;
-    if (loop.block == 0) return b_.For(start, end, stride, carried, body);
+    // No extent is 0, so if this loop does not run, its tail does.
+    const Size end = start + steps * stride;
+    if (loop.block == 0) return b_.ForHoisting(start, end, stride, carried, body);
     const int64_t length = loop.block * stride;
     return b_.For(start, end, length, carried, [&](Value first, const Values& totals) {
-      const Value last = steps % loop.block == 0 ? first + length : kernel::Min(first + length, end);
+      const Value last = Mod(steps, loop.block) == 0 ? first + length : kernel::Min(first + length, end);
       return loop.around_block(totals, [&](const Values& in) { return b_.For(first, last, stride, in, body); });
     });
   }

@@ -62,7 +62,7 @@ void ShareRows(const LoopNest& nest, const Dependences& dependences, std::vector
       const Expr& expr = nest.exprs[id];
       Pass*& earlier = computed_by[id];
       if (earlier == nullptr) earlier = &pass;
-      if (earlier == &pass || Extent(variable) * graph::ByteSize(expr.dtype) > kMaxRowBytes ||
+      if (earlier == &pass || TypicalExtent(variable) * graph::ByteSize(expr.dtype) > kMaxRowBytes ||
           SavedInstructions(nest, dependences, id, variable) < kMinSavedInstructions) {
         return expr.kind != Expr::Kind::kReduce;  // What is inside belongs to other loops.
       }

@@ -15,19 +15,28 @@ constexpr int kMaxSplits = 16;
 
 struct Split {
   Size variable;
-  int64_t inner_extent = 0;
+  Size inner_extent;
+  Size outer_extent;
 };
+
+// Splits `variable` where `division` moves on to its next quotient, if that happens at even intervals.
+std::optional<Split> SplitAtPeriod(Size variable, const Atom& division) {
+  const std::optional<Size> stride = StrideAlong(division.lhs, variable);
+  if (!stride) return std::nullopt;
+  const std::optional<Size> period = ExactQuotient(division.rhs, HintOf(*stride) < 0 ? -*stride : *stride);
+  if (!period || *period == 1 || !ProvablyLess(0, *period)) return std::nullopt;
+  const std::optional<Size> count = ExactQuotient(ExtentOf(variable), *period);
+  if (!count || *count == 1) return std::nullopt;
+  return Split{variable, *period, *count};
+}
 
 std::optional<Split> FindSplit(Size index) {
   for (const graph::Term& outer : index.terms()) {
     const Atom& atom = *outer.atom;
     if (atom.kind == Atom::Kind::kSymbol) continue;
-    if ((atom.kind == Atom::Kind::kFloorDiv || atom.kind == Atom::Kind::kMod) && atom.rhs.is_constant()) {
-      for (const auto& [coefficient, term] : atom.lhs.terms()) {
-        if (term->kind != Atom::Kind::kSymbol || atom.rhs.constant() % coefficient != 0) continue;
-        const int64_t period = std::abs(atom.rhs.constant() / coefficient);
-        const int64_t extent = Extent(term->self);
-        if (period > 1 && period < extent && extent % period == 0) return Split{term->self, period};
+    if ((atom.kind == Atom::Kind::kFloorDiv || atom.kind == Atom::Kind::kMod) && atom.rhs.is_fixed()) {
+      for (Size variable : atom.lhs.Variables()) {
+        if (std::optional<Split> split = SplitAtPeriod(variable, atom)) return split;
       }
     }
     for (Size operand : {atom.lhs, atom.rhs}) {
@@ -51,7 +60,7 @@ class LoopSimplifier {
       if (!split) split = FindSplit(index);
     });
     if (!split) return false;
-    const Size outer = Fresh(Extent(split->variable) / split->inner_extent);
+    const Size outer = Fresh(split->outer_extent);
     const Size inner = Fresh(split->inner_extent);
     Replace(split->variable, outer * split->inner_extent + inner, {outer, inner});
     return true;
@@ -63,7 +72,7 @@ class LoopSimplifier {
     for (const Sizes& loops : lists) {
       for (size_t k = 1; k < loops.size(); ++k) {
         if (!CanJoin(loops[k - 1], loops[k], lists)) continue;
-        const Size joined = Fresh(Extent(loops[k - 1]) * Extent(loops[k]));
+        const Size joined = Fresh(ExtentOf(loops[k - 1]) * ExtentOf(loops[k]));
         Replace(loops[k - 1], 0, {});
         Replace(loops[k], joined, {joined});
         return true;
@@ -73,7 +82,7 @@ class LoopSimplifier {
   }
 
  private:
-  Size Fresh(int64_t extent) { return LoopVariable(next_name_++, extent); }
+  Size Fresh(Size extent) { return LoopVariable(next_name_++, extent); }
 
   bool CanJoin(Size outer, Size inner, const std::vector<Sizes>& lists) {
     if (Contains(nest_.ordered, outer) != Contains(nest_.ordered, inner)) return false;
@@ -82,8 +91,8 @@ class LoopSimplifier {
       return at == loops.end() ? !Contains(loops, inner) : at + 1 != loops.end() && at[1] == inner;
     });
     nest_.ForEachIndex([&](Size& index) {
-      const std::optional<int64_t> step = joins ? index.CoefficientOf(inner) : std::nullopt;
-      joins = step && index.CoefficientOf(outer) == *step * Extent(inner);
+      const std::optional<Size> step = joins ? StrideAlong(index, inner) : std::nullopt;
+      joins = step && StrideAlong(index, outer) == *step * ExtentOf(inner);
     });
     return joins;
   }

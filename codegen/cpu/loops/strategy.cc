@@ -26,6 +26,7 @@ constexpr double kWorthwhileSpeedUp = 0.9;
 constexpr int64_t kMaxUnrolledIterations = 32;
 constexpr int64_t kMaxUnrolledInstructions = 256;
 constexpr size_t kMaxPieces = 4;
+constexpr int64_t kMinWideExtent = 512;
 constexpr int kMaxRegisters = 4;
 // A target with more registers can have a longer loop body before it spills.
 constexpr int kInstructionsPerRegister = 16;
@@ -68,20 +69,27 @@ Strategy::Strategy(const LoopNest& nest, const Dependences& dependences, const M
 }
 
 int Strategy::Lanes(Size variable) const {
-  const Ints cuts = Cuts(variable);
+  const Ints cuts = Hints(Cuts(variable));
   const auto covered = [&](int lanes) {
     int64_t elements = 0;
     for (size_t k = 1; k < cuts.size(); ++k) elements += CeilDiv(cuts[k] - cuts[k - 1], lanes) * lanes;
     return elements;
   };
-  if (Extent(variable) < register_lanes_) return static_cast<int>(std::bit_ceil<uint64_t>(Extent(variable)));
+  if (const int64_t most = ExtentOf(variable).range().max; most < register_lanes_) {
+    return static_cast<int>(std::bit_ceil<uint64_t>(most));
+  }
+  // A symbolic extent can leave any tail, so only a long one runs in wide vectors.
+  if (Mod(ExtentOf(variable), int64_t{register_lanes_} * registers_).is_dynamic() && cuts.back() < kMinWideExtent) {
+    return register_lanes_;
+  }
   int lanes = register_lanes_ * registers_;
   while (lanes > register_lanes_ && covered(lanes) * 16 > covered(register_lanes_) * 17) lanes /= 2;
   return lanes;
 }
 
-Ints Strategy::Cuts(Size variable) const {
-  const int64_t extent = Extent(variable);
+Sizes Strategy::Cuts(Size variable) const {
+  if (!ExtentOf(variable).is_constant()) return {0, ExtentOf(variable)};
+  const int64_t extent = ExtentOf(variable).constant();
   Ints cuts = {0, extent};
   for (const Expr& expr : nest_.exprs) {
     if (expr.kind != Expr::Kind::kNonNegative || expr.index.terms().size() != 1) continue;
@@ -92,11 +100,12 @@ Ints Strategy::Cuts(Size variable) const {
     if (cut > 0 && cut < extent && std::ranges::count(cuts, cut) == 0) cuts.push_back(cut);
   }
   std::ranges::sort(cuts);
-  return cuts.size() <= kMaxPieces + 1 ? cuts : Ints{0, extent};
+  return cuts.size() <= kMaxPieces + 1 ? Sizes(cuts.begin(), cuts.end()) : Sizes{0, extent};
 }
 
 bool Strategy::Unrolls(ExprId reduction) const {
-  return IterationCount(nest_.exprs[reduction].loops) <= kMaxUnrolledIterations &&
+  const Size iterations = IterationCount(nest_.exprs[reduction].loops);
+  return iterations.is_constant() && iterations.constant() <= kMaxUnrolledIterations &&
          UnrolledInstructions(reduction) <= kMaxUnrolledInstructions;
 }
 
@@ -109,12 +118,10 @@ int64_t Strategy::UnrolledInstructions(ExprId reduction) const {
     if (inside) instructions += part.kind == Expr::Kind::kReduce ? kMaxUnrolledInstructions : InstructionCount(part);
     return inside;
   });
-  return IterationCount(expr.loops) * instructions;
+  return TypicalIterations(expr.loops) * instructions;
 }
 
-int64_t Strategy::task_count() const {
-  return IterationCount(graph::SizeSpan(nest_.domain).first(task_depth_)) * parts_;
-}
+Size Strategy::task_count() const { return IterationCount(graph::SizeSpan(nest_.domain).first(task_depth_)) * parts_; }
 bool Strategy::worth_threading() const { return cycles_ >= kMinSharedCycles; }
 double Strategy::estimated_seconds() const { return cycles_ / kCyclesPerSecond; }
 
@@ -140,9 +147,9 @@ double Strategy::EstimateCycles(Size column) const {
     rolled.remove_suffix(site.unrolled.size());
     const graph::SizeSpan scope = WithoutUnusedInnerLoops(rolled, used);
     const Size vector = VectorLoop(scope, rolled, column);
-    const int64_t lanes = std::min<int64_t>(register_lanes_, Extent(vector));
-    const int64_t steps = IterationCount(scope) / Extent(vector) * CeilDiv(Extent(vector), lanes);
-    const int64_t copies = IterationCount(WithoutUnusedInnerLoops(site.unrolled, used));
+    const int64_t lanes = std::min<int64_t>(register_lanes_, TypicalExtent(vector));
+    const int64_t steps = TypicalIterations(scope) / TypicalExtent(vector) * CeilDiv(TypicalExtent(vector), lanes);
+    const int64_t copies = TypicalIterations(WithoutUnusedInnerLoops(site.unrolled, used));
     if (access != nullptr && lanes > 1) each *= AccessPenalty(*access, dependences_, vector, lanes);
     cycles += static_cast<double>(steps) * static_cast<double>(copies) * each;
   };
@@ -229,13 +236,13 @@ void Strategy::ChooseTasks(int threads) {
     const Size variable = nest_.domain[task_depth_];
     const bool is_vector = variable == column_ || VectorLoop(nest_.domain, nest_.domain, column_) == variable;
     const int64_t wanted = threads / std::gcd<int64_t>(outer, threads);
-    while (is_vector && registers_ > 1 && Extent(variable) / Lanes(variable) < wanted) registers_ /= 2;
-    const int64_t steps = is_vector ? CeilDiv(Extent(variable), Lanes(variable)) : Extent(variable);
-    if (steps % wanted == 0 || steps >= 8 * wanted || task_depth_ == deepest) {
-      parts_ = std::min(steps, wanted);
+    while (is_vector && registers_ > 1 && TypicalExtent(variable) / Lanes(variable) < wanted) registers_ /= 2;
+    const Size steps = graph::CeilDiv(ExtentOf(variable), is_vector ? Lanes(variable) : 1);
+    if (Mod(steps, wanted) == 0 || HintOf(steps) >= 8 * wanted || task_depth_ == deepest) {
+      parts_ = std::min(steps.range().max, wanted);
       return;
     }
-    outer *= steps;
+    outer *= steps.AsConstant().value_or(1);
   }
 }
 

@@ -21,14 +21,14 @@ class Strategy {
   // reduction as many accumulators.
   int Lanes(graph::Size variable) const;
   // Where to cut that loop, from 0 to its extent, so that the tests of pads and concats are constant in each piece.
-  Ints Cuts(graph::Size variable) const;
+  graph::Sizes Cuts(graph::Size variable) const;
   // Whether to spell out the iterations of `reduction` when it is inside a vector loop.
   bool Unrolls(ExprId reduction) const;
 
   // A task is one iteration of the first `task_depth` loops of the domain, and one of `parts` shares of the next.
   int task_depth() const { return task_depth_; }
   int64_t parts() const { return parts_; }
-  int64_t task_count() const;
+  graph::Size task_count() const;
   bool worth_threading() const;
   double estimated_seconds() const;
 

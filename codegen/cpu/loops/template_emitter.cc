@@ -25,7 +25,7 @@ ConvolutionProblem ProblemOf(const op::Convolution& convolution, const std::vect
                                 .padding = ToVector(Constants(convolution.padding)),
                                 .dilation = ToVector(Constants(convolution.dilation)),
                                 .groups = convolution.groups};
-  for (graph::Size coordinate : result_coordinates.subspan(2)) problem.result_sizes.push_back(Extent(coordinate));
+  problem.result_sizes = Extents(result_coordinates.subspan(2));
   return problem;
 }
 
@@ -45,7 +45,7 @@ void EmitTemplate(const LoopNest& nest, const Machine& machine, kernel::Builder&
   ExprEmitter exprs(nest, builder);
   std::vector<StridedTensor> operands;
   for (const Template::Operand& operand : nest.head->operands) {
-    operands.push_back({exprs.Pointer(operand.first, {}), ToVector(operand.sizes), ToVector(operand.strides)});
+    operands.push_back({exprs.Pointer(operand.first, {}), operand.sizes, operand.strides});
   }
 
   const auto* convolution = std::get_if<op::Convolution>(&nest.head->op);
@@ -75,7 +75,7 @@ void EmitTemplate(const LoopNest& nest, const Machine& machine, kernel::Builder&
 }
 
 double EstimateTemplateSeconds(const LoopNest& nest) {
-  const Ints& second = nest.head->operands[1].sizes;
+  const Ints second = Hints(nest.head->operands[1].sizes);
   double for_each_result = 1;
   if (std::holds_alternative<op::Convolution>(nest.head->op)) {
     for (size_t d = 1; d < second.size(); ++d) for_each_result *= static_cast<double>(second[d]);
@@ -83,7 +83,7 @@ double EstimateTemplateSeconds(const LoopNest& nest) {
     const double products = std::holds_alternative<op::Attention>(nest.head->op) ? 2 : 1;
     for_each_result = products * static_cast<double>(second[second.size() - 2]);
   }
-  return static_cast<double>(IterationCount(nest.domain)) * for_each_result / kMultiplyAddsPerSecond;
+  return static_cast<double>(TypicalIterations(nest.domain)) * for_each_result / kMultiplyAddsPerSecond;
 }
 
 }  // namespace dynamo::codegen::cpu

@@ -34,8 +34,8 @@ class TileEmitter {
   }
 
   void Emit(bool threaded) {
-    const int64_t bands = (Extent(row_) + kTileRows - 1) / kTileRows;
-    const int64_t tiles_in_band = (Extent(column_) + kTileColumns - 1) / kTileColumns;
+    const Size bands = CeilDiv(ExtentOf(row_), kTileRows);
+    const Size tiles_in_band = CeilDiv(ExtentOf(column_), kTileColumns);
     const auto emit_tile = [&](Value tile) {
       const Value first_column = tile % tiles_in_band * kTileColumns;
       const Value first_row = tile / tiles_in_band % bands * kTileRows;
@@ -43,12 +43,13 @@ class TileEmitter {
       Value position = tile / (tiles_in_band * bands);
       for (size_t k = nest_.domain.size() - 1; k-- > 0;) {
         if (nest_.domain[k] == row_) continue;
-        scope.Bind(nest_.domain[k], position % Extent(nest_.domain[k]));
-        position = position / Extent(nest_.domain[k]);
+        scope.Bind(nest_.domain[k], position % ExtentOf(nest_.domain[k]));
+        position = position / ExtentOf(nest_.domain[k]);
       }
       EmitTile(scope, first_row, first_column);
     };
-    const int64_t count = IterationCount(nest_.domain) / (Extent(row_) * Extent(column_)) * bands * tiles_in_band;
+    Size count = bands * tiles_in_band;
+    for (Size loop : nest_.domain) count *= loop == row_ || loop == column_ ? 1 : ExtentOf(loop);
     if (threaded) {
       b_.ForEachTask(count, emit_tile);
     } else {
@@ -59,13 +60,14 @@ class TileEmitter {
  private:
   // How many iterations of `loop` from `first` are in a tile of `size`.
   Value Length(Size loop, Value first, int64_t size) {
-    const int64_t extent = Extent(loop);
-    return extent % size == 0 || extent < size ? b_.Index(std::min(extent, size)) : kernel::Min(extent - first, size);
+    const Size extent = ExtentOf(loop);
+    if (ProvablyLess(extent, size)) return b_.Index(extent);
+    return Mod(extent, size) == 0 ? b_.Index(size) : kernel::Min(extent - first, size);
   }
 
   // The lanes of a vector at `position` of `loop` that exist.
   Value Mask(Size loop, Value position, int lanes) {
-    return Extent(loop) % lanes == 0 ? Value() : b_.FirstLanes(Extent(loop) - position, lanes);
+    return Mod(ExtentOf(loop), lanes) == 0 ? Value() : b_.FirstLanes(ExtentOf(loop) - position, lanes);
   }
 
   void EmitTile(const Scope& outer, Value first_row, Value first_column) {
@@ -102,7 +104,8 @@ class TileEmitter {
     for (int c = 0; c < side; ++c) {
       Scope scope = {.variables = outer.variables};
       scope.Bind(row_, row);
-      scope.Bind(column_, Extent(column_) % side == 0 ? column + c : kernel::Min(column + c, Extent(column_) - 1));
+      scope.Bind(column_,
+                 Mod(ExtentOf(column_), side) == 0 ? column + c : kernel::Min(column + c, ExtentOf(column_) - 1));
       vectors.push_back(b_.Load(exprs_.Pointer(load.access, scope), side, Mask(row_, row, side)));
     }
     return b_.Transpose(vectors);
@@ -124,8 +127,8 @@ std::optional<Transposition> FindTransposition(const LoopNest& nest) {
   const auto is_whole_store = [&](const Sink& sink) {
     return sink.kind == Sink::Kind::kStore && sink.loops == nest.domain;
   };
-  if (IterationCount(nest.domain) < kMinElements || Extent(nest.domain.back()) < kMinExtent || !nest.ordered.empty() ||
-      nest.Has(Expr::Kind::kReduce) || !std::ranges::all_of(nest.sinks, is_whole_store)) {
+  if (TypicalIterations(nest.domain) < kMinElements || TypicalExtent(nest.domain.back()) < kMinExtent ||
+      !nest.ordered.empty() || nest.Has(Expr::Kind::kReduce) || !std::ranges::all_of(nest.sinks, is_whole_store)) {
     return std::nullopt;
   }
   for (Size across : nest.domain) {
@@ -133,12 +136,12 @@ std::optional<Transposition> FindTransposition(const LoopNest& nest) {
     for (ExprId id = 0; id < std::ssize(nest.exprs) && found.loads.size() < kMaxLoads; ++id) {
       const Expr& expr = nest.exprs[id];
       if (expr.kind != Expr::Kind::kLoad || !expr.Inputs().empty()) continue;
-      const std::optional<int64_t> stride = expr.access.index.CoefficientOf(nest.domain.back());
-      if (expr.access.index.CoefficientOf(across) == 1 && stride && std::abs(*stride) >= kMinExtent) {
+      const std::optional<Size> stride = StrideAlong(expr.access.index, nest.domain.back());
+      if (expr.access.index.CoefficientOf(across) == 1 && stride && std::abs(HintOf(*stride)) >= kMinExtent) {
         found.loads.push_back(id);
       }
     }
-    if (!found.loads.empty() && Extent(across) >= kMinExtent) return found;
+    if (!found.loads.empty() && TypicalExtent(across) >= kMinExtent) return found;
   }
   return std::nullopt;
 }

@@ -17,6 +17,7 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
 using kernel::Builder;
 using kernel::ScalarOp;
 using kernel::Value;
@@ -41,16 +42,18 @@ class Attention {
         score_tile_(BestTileShape(queries_, keys_, dtype_, target)),
         value_tile_(BestTileShape(queries_, value_size_, dtype_, target)) {
     constexpr int64_t kStripRows = 32;
-    strip_rows_ = std::min(queries_, EvenPiece(queries_, kStripRows, std::lcm(score_tile_.rows, value_tile_.rows)));
+    const int unit = std::lcm(score_tile_.rows, value_tile_.rows);
+    strip_rows_ =
+        std::min(queries_.range().max, EvenPiece(queries_.AsConstant().value_or(kStripRows), kStripRows, unit));
     // The spare vector keeps rows in different cache sets.
     scores_stride_ = RoundUp(keys_, score_tile_.width()) + score_tile_.lanes;
     results_stride_ = RoundUp(value_size_, value_tile_.width());
   }
 
   void Emit(const Machine& machine, Epilogue epilogue) {
-    const int64_t batch = problem_.query.sizes[0];
-    const int64_t heads = problem_.query.sizes[1];
-    const int64_t strips = CeilDiv(queries_, strip_rows_);
+    const Size batch = problem_.query.sizes[0];
+    const Size heads = problem_.query.sizes[1];
+    const int64_t strips = CeilDiv(HintOf(queries_), strip_rows_);
     auto jobs_for = [&](int64_t splits) {
       return Jobs(batch * heads * splits, JobCycles(CeilDiv(strips, splits)), machine);
     };
@@ -64,7 +67,7 @@ class Attention {
     jobs_for(splits).ForEach(b_, [&](Value job) {
       const Values at = Unflatten(job, {batch, heads, splits});
       const Values head = {at[0], at[1]};
-      const Values key_head = {at[0], at[1] / (heads / problem_.key.sizes[1])};
+      const Values key_head = {at[0], at[1] / FloorDiv(heads, problem_.key.sizes[1])};
       const Panels keys = PackHead(problem_.key, key_head, 2, score_tile_);
       const Panels values = PackHead(problem_.value, key_head, 3, value_tile_);
       // Jobs take turns at the strips, which evens out causal work.
@@ -95,30 +98,31 @@ class Attention {
 
   double JobCycles(int64_t strips) const {
     constexpr int64_t kSoftmaxCyclesPerVector = 12;
-    const int64_t per_query =
-        CeilDiv(keys_, score_tile_.lanes) * ((head_size_ + value_size_) / 2 + kSoftmaxCyclesPerVector);
-    const int64_t packing = 4 * keys_ * (head_size_ + value_size_) / score_tile_.lanes;
-    return static_cast<double>(packing + strips * strip_rows_ * per_query);
+    const int64_t keys = HintOf(keys_);
+    const int64_t features = HintOf(head_size_ + value_size_);
+    const int64_t per_query = CeilDiv(keys, score_tile_.lanes) * (features / 2 + kSoftmaxCyclesPerVector);
+    const int64_t packing = 4 * keys * features / score_tile_.lanes;
+    return static_cast<double>(packing + std::min(strips * strip_rows_, HintOf(queries_)) * per_query);
   }
 
   // Packs one head of `tensor`, with vectors along dimension `outer`.
   Panels PackHead(const StridedTensor& tensor, const Values& head, int outer, const TileShape& tile) {
     const int depth = outer == 2 ? 3 : 2;
-    const int64_t count = tensor.sizes[outer];
+    const Size count = tensor.sizes[outer];
     const Panels panels = AllocatePanels(b_, dtype_, tile.lanes, tile.width(), count, tensor.sizes[depth]);
     Pack({Address(tensor.data, head, tensor.strides), {tensor.strides[outer]}, {tensor.strides[depth]}},
-         {b_.Index(count), b_.Index(tensor.sizes[depth]), count % tile.width() == 0,
-          tensor.sizes[depth] % tile.lanes == 0},
+         {b_.Index(count), b_.Index(tensor.sizes[depth]), Divides(tile.width(), count),
+          Divides(tile.lanes, tensor.sizes[depth])},
          panels);
     return panels;
   }
 
   void Multiply(const TileShape& shape, const Matrix& left, const Panels& right, Value rows, Value columns, Value depth,
-                Value result, int64_t stride) {
+                Value result, Size stride) {
     b_.For(0, columns, shape.width(), [&](Value column) {
       b_.For(0, rows, shape.rows, [&](Value row) {
         Tile tile{shape, left.From(row, b_.Index(0)), right.Panel(column), depth};
-        if (queries_ % shape.rows != 0) tile.row_limit = rows - row;
+        if (!Divides(shape.rows, queries_)) tile.row_limit = rows - row;
         MultiplyTile(tile, result + (row * stride + column), stride, TileResult::kStore);
       });
     });
@@ -169,7 +173,7 @@ class Attention {
   Value MaskedScore(const Strip& strip, Value query, Value key, Value product) {
     const int lanes = product.lanes();
     Value seen;
-    if (problem_.causal || keys_ % lanes != 0)
+    if (problem_.causal || !Divides(lanes, keys_))
       seen = b_.FirstLanes((problem_.causal ? Min(query + 1, keys_) : strip.keys) - key, lanes);
     Value score = product * problem_.scale;
     if (const std::optional<StridedTensor>& mask = problem_.mask) {
@@ -193,15 +197,15 @@ class Attention {
   Builder& b_;
   const AttentionProblem& problem_;
   graph::DType dtype_;
-  int64_t queries_;
-  int64_t keys_;
-  int64_t head_size_;
-  int64_t value_size_;
+  Size queries_;
+  Size keys_;
+  Size head_size_;
+  Size value_size_;
   TileShape score_tile_;
   TileShape value_tile_;
   int64_t strip_rows_;
-  int64_t scores_stride_;
-  int64_t results_stride_;
+  Size scores_stride_;
+  Size results_stride_;
   Value scores_;
   Value results_;
   Value partials_;     // For each row, a vector that is yet to be folded.

@@ -88,7 +88,7 @@ class Benchmark {
     const Array& input = harness.Operand(image, channels == 3 ? RowMajor(image) : ChannelsLast(image));
     const Array& weight = harness.Operand(filters, RowMajor(filters));
     const ConvolutionProblem problem = UniformConvolution(input, weight, stride, window == stride ? 0 : window / 2);
-    Measure(name, harness, problem, weight, 2 * Product(problem.result_sizes) * Product(filters));
+    Measure(name, harness, problem, weight, 2 * Product(ToIntegers(problem.result_sizes)) * Product(filters));
   }
 
   void Attention(int64_t batch, int64_t heads, int64_t tokens, int64_t size) {

@@ -20,23 +20,24 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
+using graph::Sizes;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
-using Integers = std::vector<int64_t>;
 
 bool ReadsPadding(const ConvolutionProblem& problem) {
   for (size_t d = 0; d < problem.result_sizes.size(); ++d) {
-    const int64_t last =
+    const Size last =
         (problem.result_sizes[d] - 1) * problem.stride[d] + (problem.weight.sizes[2 + d] - 1) * problem.dilation[d];
-    if (problem.padding[d] > 0 || last >= problem.input.sizes[2 + d]) return true;
+    if (problem.padding[d] > 0 || ProvablyLessEqual(problem.input.sizes[2 + d], last)) return true;
   }
   return false;
 }
 
 // The two axes of the product's left operand, for an input (padded, if need be) that has `input_strides`.
 struct Unfolding {
-  Unfolding(const ConvolutionProblem& problem, const Integers& input_strides)
+  Unfolding(const ConvolutionProblem& problem, const Sizes& input_strides)
       : pixel_sizes{problem.input.sizes[0]}, pixel_strides{input_strides[0]} {
     for (size_t d = 0; d < problem.result_sizes.size(); ++d) {
       pixel_sizes.push_back(problem.result_sizes[d]);
@@ -45,7 +46,7 @@ struct Unfolding {
     // The window is walked in the order in which the weights lie.
     std::vector<size_t> order(input_strides.size() - 1);
     std::iota(order.begin(), order.end(), 1);
-    std::ranges::sort(order, {}, [&](size_t d) { return std::pair(-problem.weight.strides[d], d); });
+    std::ranges::sort(order, {}, [&](size_t d) { return std::pair(-HintOf(problem.weight.strides[d]), d); });
     for (size_t d : order) {
       window_sizes.push_back(problem.weight.sizes[d]);
       window_strides.push_back(input_strides[d] * (d == 1 ? 1 : problem.dilation[d - 2]));
@@ -53,18 +54,18 @@ struct Unfolding {
     }
   }
 
-  Integers pixel_sizes;
-  Integers pixel_strides;
-  Integers window_sizes;
-  Integers window_strides;
-  Integers weight_strides;
+  Sizes pixel_sizes;
+  Sizes pixel_strides;
+  Sizes window_sizes;
+  Sizes window_strides;
+  Sizes weight_strides;
 };
 
 // Stores the offsets of `count` pixels from `first` on. Going line by line keeps division out of the inner loop.
 void ListPixelOffsets(const Unfolding& unfolding, Value first, Value count, Value offsets) {
   Builder& b = first.builder();
-  const int64_t width = unfolding.pixel_sizes.back();
-  const absl::Span<const int64_t> line_sizes(unfolding.pixel_sizes.data(), unfolding.pixel_sizes.size() - 1);
+  const Size width = unfolding.pixel_sizes.back();
+  const graph::SizeSpan line_sizes(unfolding.pixel_sizes.data(), unfolding.pixel_sizes.size() - 1);
   b.For(first / width, (first + count - 1) / width + 1, 1, [&](Value line) {
     const Value line_offset = Address(b.Index(0), Unflatten(line, line_sizes), unfolding.pixel_strides);
     const Value skipped = first - line * width;
@@ -79,7 +80,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   Builder& b = builder;
   const StridedTensor& input = problem.input;
   const StridedTensor& weight = problem.weight;
-  const int64_t outputs = weight.sizes[0] / problem.groups;
+  const Size outputs = FloorDiv(weight.sizes[0], problem.groups);
   if (problem.groups > 1 && outputs == 1 && weight.sizes[1] == 1) {
     EmitDepthwise(b, problem, machine, epilogue);
     return;
@@ -88,13 +89,13 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   std::optional<PaddedInput> padded;
   if (ReadsPadding(problem)) padded.emplace(problem, machine.target);
   const Unfolding unfolding(problem, padded ? padded->strides() : input.strides);
-  const int64_t pixels = Product(unfolding.pixel_sizes);
-  const int64_t depth = Product(unfolding.window_sizes);
-  const std::optional<int64_t> pixel_stride = FlatStride(unfolding.pixel_sizes, unfolding.pixel_strides);
+  const Size pixels = graph::Product(unfolding.pixel_sizes);
+  const Size depth = graph::Product(unfolding.window_sizes);
+  const std::optional<Size> pixel_stride = FlatStride(unfolding.pixel_sizes, unfolding.pixel_strides);
   const Axis input_depth = FlatAxis(b, unfolding.window_sizes, unfolding.window_strides);
   const Axis weight_depth = FlatAxis(b, unfolding.window_sizes, unfolding.weight_strides);
-  const int64_t input_group_stride = weight.sizes[1] * input.strides[1];
-  const int64_t weight_group_stride = outputs * weight.strides[0];
+  const Size input_group_stride = weight.sizes[1] * input.strides[1];
+  const Size weight_group_stride = outputs * weight.strides[0];
 
   auto finish = [&](const ResultVector& result) {
     Values coordinates = Unflatten(result.coordinates[1], unfolding.pixel_sizes);
@@ -111,7 +112,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
 
   GemmShape shape{input.data.dtype(), problem.groups, pixels, outputs, depth, weight.strides[0], weight_depth.stride};
   shape.prepared_bytes_per_row = padded ? padded->bytes_per_pixel() : sizeof(int64_t);
-  shape.fewest_chunk_rows = padded ? padded->pixels_per_slab() : 1;
+  shape.fewest_chunk_rows = padded ? HintOf(padded->pixels_per_slab()) : 1;
   const GemmPlan plan = PlanGemm(shape, machine);
   auto left = [&](Value group, Value first, Value count) {
     const Value offsets = b.Scratch(graph::DType::kI64, plan.chunk_rows);

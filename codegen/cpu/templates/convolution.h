@@ -10,9 +10,9 @@ namespace dynamo::codegen::cpu {
 // A zero-padded cross-correlation over one or more spatial dimensions. The result is [batch, outputs, spatial...].
 struct ConvolutionProblem {
   StridedTensor input;   // [batch, channels, spatial...]
-  StridedTensor weight;  // [outputs, channels / groups, window...]
+  StridedTensor weight;  // [outputs, channels / groups, window...]. Symbolic sizes are pinned.
   // Each of these has one entry per spatial dimension.
-  std::vector<int64_t> result_sizes;
+  graph::Sizes result_sizes;
   std::vector<int64_t> stride;
   std::vector<int64_t> padding;  // Before the first element; `result_sizes` implies the padding after the last.
   std::vector<int64_t> dilation;

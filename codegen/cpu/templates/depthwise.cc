@@ -15,6 +15,7 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
@@ -34,49 +35,50 @@ class Depthwise {
         lanes_(LanesFor(channels_, dtype_, target)),
         last_(problem.result_sizes.size() - 1),
         width_(problem.result_sizes.back()),
-        window_(absl::MakeSpan(problem.weight.sizes).subspan(2)),
         line_sizes_{problem.input.sizes[0]} {
+    for (Size size : graph::SizeSpan(problem.weight.sizes).subspan(2)) window_.push_back(size.constant());
     // A line of the window is held in registers beside the sums, if it leaves room for enough of them.
     const int64_t registers = target.vector_registers() - 2;
     unrolled_taps_ = window_.back() <= registers / 2 ? window_.back() : 1;
     constexpr int64_t kMostPixels = 14;
     constexpr int64_t kMostProducts = 70;  // Keeps the code short.
     const int64_t most = std::min({kMostPixels, registers - unrolled_taps_, kMostProducts / unrolled_taps_});
-    tile_pixels_ = EvenPiece(width_, most);
+    tile_pixels_ = EvenPiece(HintOf(width_), most);
     // A last tile that overhangs makes every tile check more of its loads, so prefer a divisor.
     for (int64_t pixels = most / 2 + 1; pixels <= most; ++pixels) {
-      if (width_ % pixels == 0) tile_pixels_ = pixels;
+      if (HintOf(width_) % pixels == 0) tile_pixels_ = pixels;
     }
     line_sizes_.insert(line_sizes_.end(), problem.result_sizes.begin(), problem.result_sizes.end() - 1);
   }
 
   // A job is some lines of pixels in some channels.
   void Emit(const Machine& machine, Epilogue epilogue) {
-    const int64_t lines = Product(line_sizes_);
+    const Size lines = graph::Product(line_sizes_);
     const int64_t taps = Product(window_);
     // Threads that share channels each pack the same weights, which only large images repay.
-    const bool splits_channels = lines * width_ < kPixelsPerPackedTap * taps || lines < machine.threads;
+    const bool splits_channels = HintOf(lines * width_) < kPixelsPerPackedTap * taps || HintOf(lines) < machine.threads;
     const int64_t job_channels =
         splits_channels ? RoundUp(CeilDiv(channels_, EvenSplits(1, machine)), lanes_) : channels_;
     const int64_t channel_jobs = CeilDiv(channels_, job_channels);
-    const int64_t job_lines = CeilDiv(lines, EvenSplits(channel_jobs, machine));
-    const int64_t job_cycles = job_lines * width_ * CeilDiv(job_channels, lanes_) * (taps / 2 + 4);
-    const Jobs jobs(channel_jobs * CeilDiv(lines, job_lines), static_cast<double>(job_cycles), machine);
+    const Size job_lines = Share(lines, EvenSplits(channel_jobs, machine), 1);
+    const int64_t job_cycles = HintOf(job_lines * width_) * CeilDiv(job_channels, lanes_) * (taps / 2 + 4);
+    const Jobs jobs(channel_jobs * PieceCount(lines, job_lines), static_cast<double>(job_cycles), machine);
 
     // Lines overlap, so take few enough channels at a time for a window's height of them to stay in L1.
-    const int64_t channel_bytes = taps / window_.back() * problem_.input.sizes.back() * graph::ByteSize(dtype_);
+    const int64_t channel_bytes = taps / window_.back() * HintOf(problem_.input.sizes.back()) * graph::ByteSize(dtype_);
     const int64_t fitting = machine.target.l1_bytes / 2 / channel_bytes;
     const int64_t block = EvenPiece(job_channels, std::max(fitting, kFewestBlockChannels), lanes_);
 
     weights_ = AllocatePanels(b_, dtype_, lanes_, lanes_, block, taps);
     zeros_ = b_.Stack(dtype_, lanes_);
     b_.Store(zeros_, b_.Constant(dtype_, 0, lanes_));
-    const Matrix weights{problem_.weight.data,
-                         {problem_.weight.strides[0]},
-                         FlatAxis(b_, window_, absl::MakeSpan(problem_.weight.strides).subspan(2))};
+    const Matrix weights{
+        problem_.weight.data,
+        {problem_.weight.strides[0]},
+        FlatAxis(b_, graph::Sizes(window_.begin(), window_.end()), absl::MakeSpan(problem_.weight.strides).subspan(2))};
     const bool whole_vectors = channels_ % lanes_ == 0;
     jobs.ForEach(b_, [&](Value job) {
-      const Values at = Unflatten(job, {CeilDiv(lines, job_lines), channel_jobs});
+      const Values at = Unflatten(job, {PieceCount(lines, job_lines), channel_jobs});
       const Value first_line = at[0] * job_lines;
       const Value own_channels = PieceLength(at[1] * job_channels, channels_, job_channels);
       b_.For(0, own_channels, block, [&](Value offset) {
@@ -119,7 +121,7 @@ class Depthwise {
 
   // Adds the window's dimensions from `d` inwards to `sums`. `input` and `weights` account for the outer ones.
   Values SumWindow(const Tile& tile, size_t d, Value input, Value weights, const Values& sums) {
-    const int64_t weight_stride = Product(window_.subspan(d + 1)) * lanes_;
+    const int64_t weight_stride = Product(absl::MakeSpan(window_).subspan(d + 1)) * lanes_;
     return b_.For(0, window_[d], d == last_ ? unrolled_taps_ : 1, sums, [&](Value tap, const Values& so_far) {
       const Value pixel = d == last_ ? tile.first_pixel : tile.line[1 + d];
       const Value position = pixel * problem_.stride[d] + tap * problem_.dilation[d] - problem_.padding[d];
@@ -150,16 +152,17 @@ class Depthwise {
 
   // Whether `position + offset` is within the input. Absent if that holds for every tile, as it does for most offsets.
   Value Inside(Value position, int64_t offset) const {
-    const int64_t size = problem_.input.sizes.back();
+    const Size size = problem_.input.sizes.back();
     const int64_t lowest = offset - problem_.padding[last_];
-    const int64_t highest = lowest + (RoundUp(width_, tile_pixels_) - tile_pixels_) * problem_.stride[last_] +
-                            (window_.back() - unrolled_taps_) * problem_.dilation[last_];
-    return (lowest < 0 ? position + offset >= 0 : Value()) & (highest >= size ? position + offset < size : Value());
+    const Size highest = lowest + (RoundUp(width_, tile_pixels_) - tile_pixels_) * problem_.stride[last_] +
+                         (window_.back() - unrolled_taps_) * problem_.dilation[last_];
+    return (lowest < 0 ? position + offset >= 0 : Value()) &
+           (ProvablyLess(highest, size) ? Value() : position + offset < size);
   }
 
   Value LoadInput(Value input, Value position, Value inside, Value mask) {
     const Value address = input + position * problem_.input.strides.back();
-    const int64_t stride = problem_.input.strides[1];
+    const Size stride = problem_.input.strides[1];
     if (stride != 1) return b_.LoadStrided(address, stride, lanes_, mask & inside);
     if (inside.AsConstant() == 0) return b_.Constant(dtype_, 0, lanes_);
     return b_.Load(inside ? b_.Select(inside, address, zeros_) : address, lanes_, mask);
@@ -171,9 +174,9 @@ class Depthwise {
   int64_t channels_;
   int lanes_;
   size_t last_;  // The last spatial dimension.
-  int64_t width_;
-  absl::Span<const int64_t> window_;
-  std::vector<int64_t> line_sizes_;
+  Size width_;
+  std::vector<int64_t> window_;
+  graph::Sizes line_sizes_;
   int64_t unrolled_taps_;
   int64_t tile_pixels_;
   Panels weights_{};

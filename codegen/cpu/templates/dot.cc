@@ -16,7 +16,7 @@ using kernel::Value;
 using kernel::Values;
 
 // Pointers to `count` neighbouring lines of `matrix` from `first` on. Those past `total` repeat the last.
-Values Lines(const Matrix& matrix, Value first, int count, int64_t total, bool may_overrun) {
+Values Lines(const Matrix& matrix, Value first, int count, graph::Size total, bool may_overrun) {
   Values lines;
   for (int i = 0; i < count; ++i) {
     lines.push_back(matrix.At(may_overrun ? Min(first + i, total - 1) : first + i, first.builder().Index(0)));
@@ -40,8 +40,8 @@ Values PartialDots(const DotPlan& plan, const Values& rows, const Values& column
     }
     return sums;
   };
-  const int64_t tail = plan.shape.depth % lanes;
-  const int64_t whole = plan.shape.depth - tail;
+  const graph::Size tail = Mod(plan.shape.depth, lanes);
+  const graph::Size whole = plan.shape.depth - tail;
   const Values zeros(rows.size() * columns.size(), b.Constant(plan.shape.dtype, 0, lanes));
   const Values sums = b.For(0, whole, lanes, zeros, [&](Value k, const Values& so_far) { return step(k, so_far, {}); });
   return tail == 0 ? sums : step(b.Index(whole), sums, b.FirstLanes(tail, lanes));
@@ -57,8 +57,8 @@ void StoreRows(const Values& totals, int width, Value results, int64_t stride) {
   }
 }
 
-int PowerOfTwoUpTo(int64_t wanted, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(wanted, most))));
+int PowerOfTwoUpTo(graph::Size wanted, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(HintOf(wanted), most))));
 }
 
 DotPlan PlanWith(const GemmShape& shape, const Machine& machine, int64_t splits) {
@@ -69,17 +69,19 @@ DotPlan PlanWith(const GemmShape& shape, const Machine& machine, int64_t splits)
   plan.tile_columns = PowerOfTwoUpTo(plan.result_lanes, sums / PowerOfTwoUpTo(shape.rows, sums / 4));
   plan.tile_rows = PowerOfTwoUpTo(shape.rows, std::min(sums / plan.tile_columns, sums / 2));
 
-  const bool splits_rows = shape.rows > shape.columns;
-  plan.job_rows = splits_rows ? RoundUp(CeilDiv(shape.rows, splits), plan.tile_rows) : shape.rows;
-  plan.job_columns = splits_rows ? shape.columns : RoundUp(CeilDiv(shape.columns, splits), plan.result_lanes);
+  const bool splits_rows = HintOf(shape.rows) > HintOf(shape.columns);
+  plan.job_rows = splits_rows ? Share(shape.rows, splits, plan.tile_rows) : shape.rows;
+  plan.job_columns = splits_rows ? shape.columns : Share(shape.columns, splits, plan.result_lanes);
 
   const double products = plan.tile_rows * plan.tile_columns;
   // Both operands may come from L2, and their vectors may straddle cache lines.
   const double step = std::max({products / 2, 1.25 * (plan.tile_rows + plan.tile_columns), 4.0});
-  const double tile = step * static_cast<double>(CeilDiv(shape.depth, plan.depth_lanes)) + 2 * products + 8;
-  const int64_t tiles = CeilDiv(plan.job_rows, plan.tile_rows) * CeilDiv(plan.job_columns, plan.tile_columns);
-  const int64_t jobs = shape.batch * CeilDiv(shape.rows, plan.job_rows) * CeilDiv(shape.columns, plan.job_columns);
-  const int64_t bytes = (plan.job_rows + plan.job_columns) * shape.depth * graph::ByteSize(shape.dtype);
+  const double tile = step * static_cast<double>(CeilDiv(HintOf(shape.depth), plan.depth_lanes)) + 2 * products + 8;
+  const int64_t tiles =
+      CeilDiv(HintOf(plan.job_rows), plan.tile_rows) * CeilDiv(HintOf(plan.job_columns), plan.tile_columns);
+  const graph::Size jobs =
+      shape.batch * PieceCount(shape.rows, plan.job_rows) * PieceCount(shape.columns, plan.job_columns);
+  const int64_t bytes = HintOf((plan.job_rows + plan.job_columns) * shape.depth) * graph::ByteSize(shape.dtype);
   plan.jobs =
       Jobs(jobs, static_cast<double>(tiles) * tile + kCyclesPerDistantByte * static_cast<double>(bytes), machine);
   return plan;
@@ -97,11 +99,11 @@ void EmitDots(Builder& b, const DotPlan& plan, const GemmOperands& operands, Epi
   const GemmShape& shape = plan.shape;
   const int lanes = plan.result_lanes;
   // The epilogue follows a few tiles behind, since a wide load has to wait for narrow stores to finish.
-  const int64_t group_rows = std::min<int64_t>(RoundUp(plan.job_rows, plan.tile_rows), 32);
+  const int64_t group_rows = std::min<int64_t>(RoundUp(plan.job_rows, plan.tile_rows).range().max, 32);
   const Value results = b.Stack(shape.dtype, group_rows * lanes);
   plan.jobs.ForEach(b, [&](Value job) {
-    const Values at =
-        Unflatten(job, {shape.batch, CeilDiv(shape.rows, plan.job_rows), CeilDiv(shape.columns, plan.job_columns)});
+    const Values at = Unflatten(
+        job, {shape.batch, PieceCount(shape.rows, plan.job_rows), PieceCount(shape.columns, plan.job_columns)});
     const Value first_row = at[1] * plan.job_rows;
     const Value first_column = at[2] * plan.job_columns;
     const Value job_rows = PieceLength(first_row, shape.rows, plan.job_rows);
@@ -115,14 +117,15 @@ void EmitDots(Builder& b, const DotPlan& plan, const GemmOperands& operands, Epi
         b.For(0, columns, plan.tile_columns, [&](Value c) {
           b.For(0, rows, plan.tile_rows, [&](Value r) {
             const Values sums = PartialDots(
-                plan, Lines(left, first_row + group + r, plan.tile_rows, shape.rows, shape.rows % plan.tile_rows != 0),
+                plan,
+                Lines(left, first_row + group + r, plan.tile_rows, shape.rows, !Divides(plan.tile_rows, shape.rows)),
                 Lines(right, first_column + vector + c, plan.tile_columns, shape.columns,
-                      shape.columns % plan.tile_columns != 0));
+                      !Divides(plan.tile_columns, shape.columns)));
             StoreRows(FoldEach(sums, std::plus()), plan.tile_columns, results + (r * lanes + c), lanes);
           });
         });
         const Values origin = {at[0], first_row + group, first_column + vector};
-        RunEpilogue({results, lanes, rows, columns, lanes, shape.columns % lanes == 0, origin}, epilogue);
+        RunEpilogue({results, lanes, rows, columns, lanes, Divides(lanes, shape.columns), origin}, epilogue);
       });
     });
   });

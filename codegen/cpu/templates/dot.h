@@ -15,8 +15,8 @@ struct DotPlan {
   int tile_rows;  // This and the next are powers of two.
   int tile_columns;
   int result_lanes;
-  int64_t job_rows;
-  int64_t job_columns;
+  graph::Size job_rows;
+  graph::Size job_columns;
   Jobs jobs;
 };
 

@@ -10,12 +10,13 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
 // Whether cutting `total` into pieces of `piece` leaves each a multiple of `unit`.
-bool PiecesAreWhole(int64_t total, int64_t piece, int64_t unit) { return piece % unit == 0 && total % unit == 0; }
+bool PiecesAreWhole(Size total, Size piece, int64_t unit) { return Divides(unit, piece) && Divides(unit, total); }
 
 struct Range {
   Value first;
@@ -30,7 +31,7 @@ class GemmJob {
 
   void Emit(Value job) {
     const Values at = Unflatten(
-        job, {shape_.batch, CeilDiv(shape_.rows, plan_.job_rows), CeilDiv(shape_.columns, plan_.job_columns)});
+        job, {shape_.batch, PieceCount(shape_.rows, plan_.job_rows), PieceCount(shape_.columns, plan_.job_columns)});
     batch_ = at[0];
     const Range rows = Piece(at[1] * plan_.job_rows, shape_.rows, plan_.job_rows);
     columns_ = Piece(at[2] * plan_.job_columns, shape_.columns, plan_.job_columns);
@@ -45,7 +46,7 @@ class GemmJob {
     ForPieces(rows, plan_.job_rows, plan_.chunk_rows, [&](const Range& chunk) {
       const Matrix left = operands_.left(batch_, chunk.first, chunk.count);
       ForPieces(columns_, plan_.job_columns, plan_.block_columns, [&](const Range& columns) {
-        if (accumulates()) ClearSums();
+        if (accumulates()) ClearSums(chunk.count);
         ForPieces({b_.Index(0), b_.Index(shape_.depth)}, shape_.depth, plan_.block_depth, [&](const Range& depth) {
           if (!single_block()) PackBlock(columns, depth);
           MultiplyBlock(left, chunk, columns, depth);
@@ -55,31 +56,31 @@ class GemmJob {
   }
 
  private:
-  bool accumulates() const { return plan_.block_depth < shape_.depth; }
-  bool single_block() const { return !accumulates() && plan_.block_columns >= plan_.job_columns; }
+  bool accumulates() const { return !ProvablyLessEqual(shape_.depth, plan_.block_depth); }
+  bool single_block() const { return !accumulates() && ProvablyLessEqual(plan_.job_columns, plan_.block_columns); }
   bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
 
-  static Range Piece(Value first, int64_t total, int64_t piece) { return {first, PieceLength(first, total, piece)}; }
+  static Range Piece(Value first, Size total, Size piece) { return {first, PieceLength(first, total, piece)}; }
 
   // Cuts `range`, which is at most `longest`, into pieces of `piece`.
-  void ForPieces(const Range& range, int64_t longest, int64_t piece, absl::FunctionRef<void(const Range&)> body) {
-    if (longest <= piece) {
+  void ForPieces(const Range& range, Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body) {
+    if (ProvablyLessEqual(longest, piece)) {
       body(range);
       return;
     }
     b_.For(0, range.count, piece, [&](Value i) { body({range.first + i, PieceLength(i, range.count, piece)}); });
   }
 
-  void ClearSums() {
+  void ClearSums(Value rows) {
     const Value zero = b_.Constant(shape_.dtype, 0, tile_.lanes);
-    b_.For(0, RoundUp(plan_.chunk_rows, tile_.rows) * sums_stride_, tile_.lanes,
+    b_.For(0, (rows + (tile_.rows - 1)) / tile_.rows * (tile_.rows * sums_stride_), tile_.lanes,
            [&](Value i) { b_.Store(sums_ + i, zero); });
   }
 
   void PackBlock(const Range& columns, const Range& depth) {
     if (!panels_) return;
     Pack(right_.From(columns.first, depth.first),
-         {columns.count, depth.count, whole_panels(), shape_.depth % tile_.lanes == 0}, *panels_);
+         {columns.count, depth.count, whole_panels(), Divides(tile_.lanes, shape_.depth)}, *panels_);
   }
 
   void MultiplyBlock(const Matrix& left, const Range& chunk, const Range& columns, const Range& depth) {
@@ -95,13 +96,28 @@ class GemmJob {
           tile.lookahead = plan_.streamed == GemmPlan::Streamed::kLeft
                                ? NextLeftRows(tile.left, panel.first)
                                : NextRightBlock(columns, depth, rows.first, panel.first);
-          MultiplyTile(tile, strip_sums + ((rows.first - strip.first) * sums_stride_ + panel.first), sums_stride_,
-                       accumulates() ? TileResult::kAdd : TileResult::kStore);
+          MultiplyPanel(tile, panel.count, strip_sums + ((rows.first - strip.first) * sums_stride_ + panel.first));
         });
       });
       b_.If(depth.first + plan_.block_depth >= shape_.depth,
             [&] { Finish(strip_sums, {chunk.first + strip.first, strip.count}, columns); });
     });
+  }
+
+  // A width that suits one number of columns wastes much of the last panel for others, so that may take half a tile.
+  void MultiplyPanel(const Tile& tile, Value columns, Value sums) {
+    const auto multiply = [&](int vectors) {
+      Tile part = tile;
+      part.shape.vectors = vectors;
+      MultiplyTile(part, sums, sums_stride_, accumulates() ? TileResult::kAdd : TileResult::kStore);
+      return Values();
+    };
+    const int half = tile_.vectors / 2;
+    if (shape_.columns.is_constant() || half == 0 || whole_panels()) {
+      multiply(tile_.vectors);
+    } else {
+      b_.If(columns > half * tile_.lanes, [&] { return multiply(tile_.vectors); }, [&] { return multiply(half); });
+    }
   }
 
   int64_t panels_per_block() const { return plan_.block_columns / tile_.width(); }
@@ -124,7 +140,7 @@ class GemmJob {
     const Value deeper = depth.first + plan_.block_depth < shape_.depth;
     const Value next = right_.At(b_.Select(deeper, columns.first, columns.first + plan_.block_columns),
                                  b_.Select(deeper, depth.first + plan_.block_depth, b_.Index(0)));
-    const int64_t tiles = CeilDiv(plan_.chunk_rows, tile_.rows) * panels_per_block();
+    const int64_t tiles = CeilDiv(std::min(plan_.chunk_rows, HintOf(plan_.job_rows)), tile_.rows) * panels_per_block();
     const Value which = row_in_chunk / tile_.rows * panels_per_block() + column_in_block / tile_.width();
     if (right_.outer.contiguous()) {
       return Lookahead{next, plan_.block_depth, plan_.block_columns, right_.depth.stride, tiles, plan_.block_depth,
@@ -139,7 +155,7 @@ class GemmJob {
   void Finish(Value sums, const Range& rows, const Range& columns) {
     const int lanes = tile_.lanes;
     if (!shape_.transposed_result) {
-      const bool whole = shape_.columns % lanes == 0;
+      const bool whole = Divides(lanes, shape_.columns);
       RunEpilogue({sums, sums_stride_, rows.count, columns.count, lanes, whole, {batch_, rows.first, columns.first}},
                   epilogue_);
       return;
@@ -149,7 +165,7 @@ class GemmJob {
     ForPieces({b_.Index(0), columns.count}, plan_.block_columns, lanes, [&](const Range& part) {
       Pack({sums + part.first, {sums_stride_}, {1}}, {b_.Index(plan_.strip_rows), b_.Index(lanes), true, true}, turned);
       const Values origin = {batch_, columns.first + part.first, rows.first};
-      RunEpilogue({turned.data, turned.width, part.count, rows.count, lanes, shape_.rows % lanes == 0, origin},
+      RunEpilogue({turned.data, turned.width, part.count, rows.count, lanes, Divides(lanes, shape_.rows), origin},
                   epilogue_);
     });
   }

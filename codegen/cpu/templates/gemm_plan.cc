@@ -17,25 +17,31 @@ constexpr int64_t kShallowestBlock = 256;
 constexpr int64_t kSmallestBlock = 4096;
 // The exception is an operand whose columns are contiguous: memory delivers long runs much faster than short ones.
 constexpr int64_t kStreamedRowLength = 256;
+// More rows than any product has.
+constexpr int64_t kUnlimitedRows = int64_t{1} << 40;
+
+// As EvenPiece. For a symbolic count, it leaves room for somewhat more than the hint.
+int64_t BlockFor(graph::Size count, int64_t most, int64_t unit) {
+  if (count.is_constant()) return EvenPiece(count.constant(), most, unit);
+  return RoundUp(std::min(HintOf(count) + HintOf(count) / 4, std::max(most, unit)), unit);
+}
 
 class Planner {
  public:
   Planner(const GemmShape& shape, const Machine& machine)
-      : shape_(shape), machine_(machine), element_bytes_(graph::ByteSize(shape.dtype)) {}
+      : shape_(shape), machine_(machine), element_bytes_(graph::ByteSize(shape.dtype)), depth_(HintOf(shape.depth)) {}
 
   GemmPlan Plan(TileShape tile, int64_t row_splits, int64_t column_splits) const {
     GemmPlan plan{.shape = shape_, .tile = tile, .jobs = Jobs(1, 0, machine_)};
     plan.strip_rows = shape_.transposed_result ? std::lcm(tile.rows, tile.lanes) : tile.rows;
-    plan.job_rows = RoundUp(CeilDiv(shape_.rows, row_splits), shape_.transposed_result ? tile.lanes : tile.rows);
-    plan.job_columns = RoundUp(CeilDiv(shape_.columns, column_splits), tile.lanes);
-    plan.job_rows = std::min(plan.job_rows, shape_.rows);
-    plan.job_columns = std::min(plan.job_columns, shape_.columns);
-    const bool compact = shape_.depth * shape_.right_depth_stride * element_bytes_ <= machine_.target.l1_bytes;
+    plan.job_rows = Share(shape_.rows, row_splits, shape_.transposed_result ? tile.lanes : tile.rows);
+    plan.job_columns = Share(shape_.columns, column_splits, tile.lanes);
+    const bool compact = depth_ * HintOf(shape_.right_depth_stride) * element_bytes_ <= machine_.target.l1_bytes;
     plan.packs = shape_.right_column_stride != 1 || shape_.right_depth_stride == 0 ||
-                 (plan.job_rows > 2 * tile.rows && !compact);
+                 (HintOf(plan.job_rows) > 2 * tile.rows && !compact);
     ChooseBlocks(plan);
-    const int64_t count =
-        shape_.batch * CeilDiv(shape_.rows, plan.job_rows) * CeilDiv(shape_.columns, plan.job_columns);
+    const graph::Size count =
+        shape_.batch * PieceCount(shape_.rows, plan.job_rows) * PieceCount(shape_.columns, plan.job_columns);
     plan.jobs = Jobs(count, JobCycles(plan), machine_);
     return plan;
   }
@@ -43,62 +49,69 @@ class Planner {
  private:
   // The longer operand passes by once while the shorter one stays in L2.
   void ChooseBlocks(GemmPlan& plan) const {
+    const int64_t rows = HintOf(plan.job_rows);
+    const int64_t columns = HintOf(plan.job_columns);
     const int64_t width = plan.tile.width();
     const int64_t l2_elements = machine_.target.l2_bytes / element_bytes_;
-    const bool streams_left = plan.job_rows > plan.job_columns;
+    const bool streams_left = rows > columns;
     // A block that streams takes less of L2, because the one being prefetched needs room too.
     const int64_t budget = l2_elements * (streams_left ? 2 : 1) / 5;
     if (streams_left) {
-      plan.block_columns = EvenPiece(plan.job_columns, budget / std::min(shape_.depth, kShallowestBlock), width);
+      plan.block_columns = BlockFor(plan.job_columns, budget / std::min(depth_, kShallowestBlock), width);
     } else {
-      const int64_t wanted = shape_.right_column_stride == 1 ? kStreamedRowLength : kSmallestBlock / shape_.depth;
-      plan.block_columns = EvenPiece(plan.job_columns, wanted, width);
+      const int64_t wanted = shape_.right_column_stride == 1 ? kStreamedRowLength : kSmallestBlock / depth_;
+      plan.block_columns = BlockFor(plan.job_columns, wanted, width);
     }
-    plan.block_depth = std::min(shape_.depth, EvenPiece(shape_.depth, budget / plan.block_columns, plan.tile.lanes));
+    plan.block_depth =
+        std::min(shape_.depth.range().max, BlockFor(shape_.depth, budget / plan.block_columns, plan.tile.lanes));
 
-    int64_t most_rows = plan.job_rows;
-    if (plan.block_depth < shape_.depth) most_rows = l2_elements / 3 / plan.block_columns;
+    int64_t most_rows = plan.job_rows.AsConstant().value_or(kUnlimitedRows);
+    if (!ProvablyLessEqual(shape_.depth, plan.block_depth)) most_rows = l2_elements / 3 / plan.block_columns;
     if (shape_.prepared_bytes_per_row > 0) {
       most_rows = std::min(most_rows, machine_.target.l2_bytes / 3 / shape_.prepared_bytes_per_row);
     }
     // Each chunk may have to pack again, which fewer rows than this would not repay.
     constexpr int64_t kFewestChunkRows = 192;
     most_rows = std::max({most_rows, kFewestChunkRows, shape_.fewest_chunk_rows});
-    plan.chunk_rows = std::min(plan.job_rows, EvenPiece(plan.job_rows, most_rows, plan.strip_rows));
+    plan.chunk_rows = plan.job_rows.is_constant() ? std::min(rows, EvenPiece(rows, most_rows, plan.strip_rows))
+                                                  : RoundUp(most_rows, plan.strip_rows);
 
-    const int64_t streamed_bytes = std::max(plan.job_rows, plan.job_columns) * shape_.depth * element_bytes_;
+    const int64_t streamed_bytes = std::max(rows, columns) * depth_ * element_bytes_;
     plan.streamed = streams_left ? GemmPlan::Streamed::kLeft : GemmPlan::Streamed::kRight;
     if (streamed_bytes < kStreamedBytes) plan.streamed = GemmPlan::Streamed::kNeither;
   }
 
   double JobCycles(const GemmPlan& plan) const {
+    const int64_t rows = HintOf(plan.job_rows);
+    const int64_t columns = HintOf(plan.job_columns);
     auto real = [](int64_t count) { return static_cast<double>(count); };
     const TileShape& tile = plan.tile;
-    const int64_t panels = CeilDiv(plan.job_columns, tile.width());
-    const int64_t depth_blocks = CeilDiv(shape_.depth, plan.block_depth);
-    const int64_t column_blocks = CeilDiv(plan.job_columns, plan.block_columns);
-    const int64_t tiles = CeilDiv(plan.job_rows, tile.rows) * panels * depth_blocks;
-    double cycles = real(tiles) * tile.TileCycles(CeilDiv(shape_.depth, depth_blocks));
+    const int64_t panels = CeilDiv(columns, tile.width());
+    const int64_t depth_blocks = CeilDiv(depth_, plan.block_depth);
+    const int64_t column_blocks = CeilDiv(columns, plan.block_columns);
+    const int64_t tiles = CeilDiv(rows, tile.rows) * panels * depth_blocks;
+    double cycles = real(tiles) * tile.TileCycles(CeilDiv(depth_, depth_blocks));
 
-    const int64_t passes = depth_blocks * column_blocks == 1 ? 1 : CeilDiv(plan.job_rows, plan.chunk_rows);
+    const int64_t passes = depth_blocks * column_blocks == 1 ? 1 : CeilDiv(rows, plan.chunk_rows);
     if (plan.packs) {
-      cycles += real(passes * panels * tile.vectors * shape_.depth) *
+      cycles += real(passes * panels * tile.vectors * depth_) *
                 PackCycles(shape_.right_column_stride, shape_.right_depth_stride, tile.lanes);
     }
-    const double result_vectors = real(plan.job_rows * plan.job_columns) / tile.lanes;
+    const double result_vectors = real(rows * columns) / tile.lanes;
     cycles += result_vectors * (shape_.transposed_result ? 2 + 2 * PackCycles(0, 1, tile.lanes) : 2);
 
     const int64_t row_bytes =
-        shape_.prepared_bytes_per_row > 0 ? shape_.prepared_bytes_per_row : shape_.depth * element_bytes_;
-    const bool left_stays = plan.chunk_rows * row_bytes <= machine_.target.l2_bytes / 2;
-    const int64_t left_bytes = plan.job_rows * row_bytes * (left_stays ? 1 : column_blocks);
-    const int64_t right_bytes = passes * plan.job_columns * shape_.depth * element_bytes_;
+        shape_.prepared_bytes_per_row > 0 ? shape_.prepared_bytes_per_row : depth_ * element_bytes_;
+    const bool left_stays = std::min(rows, plan.chunk_rows) * row_bytes <= machine_.target.l2_bytes / 2;
+    const int64_t left_bytes = rows * row_bytes * (left_stays ? 1 : column_blocks);
+    const int64_t right_bytes = passes * columns * depth_ * element_bytes_;
     return cycles + kCyclesPerDistantByte * real(left_bytes + right_bytes);
   }
 
   const GemmShape& shape_;
   const Machine& machine_;
   int64_t element_bytes_;
+  int64_t depth_;
 };
 
 }  // namespace

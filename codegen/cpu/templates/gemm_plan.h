@@ -13,12 +13,12 @@ namespace dynamo::codegen::cpu {
 // lies, one element at a time. The right is read as vectors along its columns, so it is usually packed first.
 struct GemmShape {
   graph::DType dtype;
-  int64_t batch;
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  int64_t right_column_stride;
-  int64_t right_depth_stride;  // 0 if it has a table.
+  graph::Size batch;
+  graph::Size rows;
+  graph::Size columns;
+  graph::Size depth;
+  graph::Size right_column_stride;
+  graph::Size right_depth_stride;  // 0 if it has a table.
   // Whether results are wanted as vectors along the rows.
   bool transposed_result = false;
   // Where the caller prepares the left operand a chunk of rows at a time: the memory that takes for each row, and the
@@ -32,8 +32,8 @@ struct GemmShape {
 struct GemmPlan {
   GemmShape shape;
   TileShape tile;
-  int64_t job_rows;
-  int64_t job_columns;
+  graph::Size job_rows;
+  graph::Size job_columns;
   int64_t chunk_rows;
   int64_t block_columns;
   int64_t block_depth;

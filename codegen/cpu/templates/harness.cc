@@ -20,13 +20,18 @@ int64_t OffsetOf(const Integers& at, const Integers& strides) {
   return std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0});
 }
 
-int64_t Extent(const StridedTensor& tensor) {
-  Integers last = tensor.sizes;
-  for (int64_t& coordinate : last) --coordinate;
-  return OffsetOf(last, tensor.strides) + 1;
+int64_t Extent(Integers sizes, const Integers& strides) {
+  for (int64_t& coordinate : sizes) --coordinate;
+  return OffsetOf(sizes, strides) + 1;
 }
 
 }  // namespace
+
+Integers ToIntegers(graph::SizeSpan sizes) {
+  Integers integers;
+  for (graph::Size size : sizes) integers.push_back(size.constant());
+  return integers;
+}
 
 Integers StridesInOrder(const Integers& sizes, const std::vector<int>& order) {
   Integers strides(sizes.size());
@@ -64,16 +69,17 @@ void ForEachCoordinate(const Integers& sizes, const std::function<void(const Int
 
 Array::Array(DType dtype, Integers sizes, Integers strides)
     : dtype_(dtype),
-      tensor_{{}, std::move(sizes), std::move(strides)},
-      memory_(Extent(tensor_) * graph::ByteSize(dtype)) {}
+      sizes_(std::move(sizes)),
+      strides_(std::move(strides)),
+      memory_(Extent(sizes_, strides_) * graph::ByteSize(dtype)) {}
 
 double Array::Get(const Integers& at) const {
-  const int64_t offset = OffsetOf(at, tensor_.strides);
+  const int64_t offset = OffsetOf(at, strides_);
   return dtype_ == DType::kF32 ? memory_.As<float>()[offset] : memory_.As<double>()[offset];
 }
 
 void Array::Set(const Integers& at, double value) {
-  const int64_t offset = OffsetOf(at, tensor_.strides);
+  const int64_t offset = OffsetOf(at, strides_);
   if (dtype_ == DType::kF32) {
     memory_.As<float>()[offset] = static_cast<float>(value);
   } else {
@@ -83,7 +89,7 @@ void Array::Set(const Integers& at, double value) {
 
 Array& Harness::Declare(const Integers& sizes, const Integers& strides, kernel::Access access) {
   Array& array = arrays_.emplace_back(dtype_, sizes, strides);
-  array.tensor_.data = builder_.Buffer(dtype_, access);
+  array.data_ = builder_.Buffer(dtype_, access);
   buffers_.push_back(array.memory().data());
   return array;
 }
@@ -99,7 +105,7 @@ const Array& Harness::CompileWith(const Integers& sizes, const Integers& strides
                                   const std::function<void(Epilogue)>& emit) {
   const Array& result = Declare(sizes, strides, kernel::Access::kWrite);
   emit([&](const ResultVector& r) {
-    const kernel::Value address = Address(result.tensor().data, r.coordinates, strides);
+    const kernel::Value address = Address(result.tensor().data, r.coordinates, ToSizes(strides));
     builder_.Store(address, adds ? r.value + builder_.Load(address, r.value.lanes(), r.mask) : r.value, r.mask);
   });
   runner_ = std::make_unique<Runner>(builder_, machine_.target.isa);
@@ -107,22 +113,22 @@ const Array& Harness::CompileWith(const Integers& sizes, const Integers& strides
 }
 
 const Array& Harness::Compile(const MatmulProblem& problem, bool adds) {
-  Integers sizes = problem.a.sizes;
-  sizes.back() = problem.b.sizes.back();
+  Integers sizes = ToIntegers(problem.a.sizes);
+  sizes.back() = problem.b.sizes.back().constant();
   return CompileWith(sizes, RowMajor(sizes), adds,
                      [&](Epilogue store) { EmitMatmul(builder_, problem, machine_, store); });
 }
 
 const Array& Harness::Compile(const ConvolutionProblem& problem, bool adds) {
-  Integers sizes = {problem.input.sizes[0], problem.weight.sizes[0]};
-  sizes.insert(sizes.end(), problem.result_sizes.begin(), problem.result_sizes.end());
+  Integers sizes = ToIntegers(problem.result_sizes);
+  sizes.insert(sizes.begin(), {problem.input.sizes[0].constant(), problem.weight.sizes[0].constant()});
   return CompileWith(sizes, ChannelsLast(sizes), adds,
                      [&](Epilogue store) { EmitConvolution(builder_, problem, machine_, store); });
 }
 
 const Array& Harness::Compile(const AttentionProblem& problem, bool adds) {
-  Integers sizes = problem.query.sizes;
-  sizes.back() = problem.value.sizes.back();
+  Integers sizes = ToIntegers(problem.query.sizes);
+  sizes.back() = problem.value.sizes.back().constant();
   return CompileWith(sizes, StridesInOrder(sizes, {0, 2, 1, 3}), adds,
                      [&](Epilogue store) { EmitAttention(builder_, problem, machine_, store); });
 }
@@ -130,10 +136,10 @@ const Array& Harness::Compile(const AttentionProblem& problem, bool adds) {
 ConvolutionProblem UniformConvolution(const Array& input, const Array& weight, int64_t stride, int64_t padding,
                                       int64_t dilation) {
   ConvolutionProblem problem{input.tensor(), weight.tensor()};
-  problem.groups = problem.input.sizes[1] / problem.weight.sizes[1];
+  problem.groups = input.sizes()[1] / weight.sizes()[1];
   for (size_t d = 2; d < problem.input.sizes.size(); ++d) {
-    const int64_t span = (problem.weight.sizes[d] - 1) * dilation + 1;
-    problem.result_sizes.push_back((problem.input.sizes[d] + 2 * padding - span) / stride + 1);
+    const int64_t span = (weight.sizes()[d] - 1) * dilation + 1;
+    problem.result_sizes.push_back((input.sizes()[d] + 2 * padding - span) / stride + 1);
     problem.stride.push_back(stride);
     problem.padding.push_back(padding);
     problem.dilation.push_back(dilation);

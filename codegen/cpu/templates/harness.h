@@ -19,6 +19,9 @@ namespace dynamo::codegen::cpu {
 
 using Integers = std::vector<int64_t>;
 
+inline graph::Sizes ToSizes(const Integers& integers) { return {integers.begin(), integers.end()}; }
+Integers ToIntegers(graph::SizeSpan sizes);
+
 // The strides of a dense array whose dimensions lie in `order`, outermost first.
 Integers StridesInOrder(const Integers& sizes, const std::vector<int>& order);
 Integers RowMajor(const Integers& sizes);
@@ -34,12 +37,16 @@ class Array {
   double Get(const Integers& at) const;
   void Set(const Integers& at, double value);
   const FencedMemory& memory() const { return memory_; }
-  const StridedTensor& tensor() const { return tensor_; }
+  const Integers& sizes() const { return sizes_; }
+  const Integers& strides() const { return strides_; }
+  StridedTensor tensor() const { return {data_, ToSizes(sizes_), ToSizes(strides_)}; }
 
  private:
   friend class Harness;
   graph::DType dtype_;
-  StridedTensor tensor_;
+  kernel::Value data_;
+  Integers sizes_;
+  Integers strides_;
   FencedMemory memory_;
 };
 

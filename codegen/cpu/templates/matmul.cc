@@ -5,7 +5,6 @@
 #include <limits>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "codegen/cpu/templates/dot.h"
 #include "codegen/cpu/templates/gemm.h"
@@ -15,6 +14,8 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
+using graph::Sizes;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
@@ -22,20 +23,20 @@ using kernel::Values;
 // One operand, as a matrix for each index of the batch.
 struct Side {
   const StridedTensor& tensor;
-  std::vector<int64_t> outer_sizes;  // The operand's own outer size, after any batch sizes that were merged into it.
-  int64_t outer_stride;
-  int64_t depth_stride;
+  Sizes outer_sizes;  // The operand's own outer size, after any batch sizes that were merged into it.
+  Size outer_stride;
+  Size depth_stride;
 
-  int64_t count() const { return Product(outer_sizes); }
+  Size count() const { return graph::Product(outer_sizes); }
 };
 
 // Many products that share their right operand are one product with more rows, if the rows are evenly spaced. Returns
 // the batch sizes that remain.
-std::vector<int64_t> MergeBatchIntoRows(Side& a, const Side& b) {
-  std::vector<int64_t> batch(a.tensor.sizes.begin(), a.tensor.sizes.end() - 2);
+Sizes MergeBatchIntoRows(Side& a, const Side& b) {
+  Sizes batch(a.tensor.sizes.begin(), a.tensor.sizes.end() - 2);
   for (; !batch.empty(); batch.pop_back()) {
     const size_t d = batch.size() - 1;
-    if (batch[d] > 1) {
+    if (batch[d] != 1) {
       if (b.tensor.strides[d] != 0) break;
       if (a.count() == 1) a.outer_stride = a.tensor.strides[d];
       if (a.tensor.strides[d] != a.count() * a.outer_stride) break;
@@ -48,18 +49,18 @@ std::vector<int64_t> MergeBatchIntoRows(Side& a, const Side& b) {
 }  // namespace
 
 void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& machine, Epilogue epilogue) {
-  const int64_t depth = problem.a.sizes.back();
+  const Size depth = problem.a.sizes.back();
   // The stride of an axis with one element is ours to choose.
   auto stride = [](const StridedTensor& tensor, int from_end) {
     return tensor.sizes.end()[from_end] == 1 ? 1 : tensor.strides.end()[from_end];
   };
   Side a{problem.a, {problem.a.sizes.end()[-2]}, stride(problem.a, -2), stride(problem.a, -1)};
   const Side b{problem.b, {problem.b.sizes.back()}, stride(problem.b, -1), stride(problem.b, -2)};
-  const std::vector<int64_t> batch = MergeBatchIntoRows(a, b);
+  const Sizes batch = MergeBatchIntoRows(a, b);
 
   auto shape_of = [&](const Side& left, const Side& right, bool transposed) {
-    return GemmShape{problem.a.data.dtype(), Product(batch),     left.count(), right.count(), depth,
-                     right.outer_stride,     right.depth_stride, transposed};
+    return GemmShape{problem.a.data.dtype(), graph::Product(batch), left.count(), right.count(), depth,
+                     right.outer_stride,     right.depth_stride,    transposed};
   };
   GemmPlan plan = PlanGemm(shape_of(a, b, false), machine);
   // Packing `a` instead leaves large weights where they lie, at the price of transposing the results.

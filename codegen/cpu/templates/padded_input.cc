@@ -10,13 +10,14 @@
 namespace dynamo::codegen::cpu {
 namespace {
 
+using graph::Size;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
 // How many input positions one window spans in spatial dimension `d`.
 int64_t WindowSpan(const ConvolutionProblem& problem, size_t d) {
-  return (problem.weight.sizes[2 + d] - 1) * problem.dilation[d] + 1;
+  return (problem.weight.sizes[2 + d].constant() - 1) * problem.dilation[d] + 1;
 }
 
 }  // namespace
@@ -27,25 +28,26 @@ PaddedInput::PaddedInput(const ConvolutionProblem& problem, const Target& target
     sizes_.push_back((problem.result_sizes[d] - 1) * problem.stride[d] + WindowSpan(problem, d));
     if (d > 0) order_.push_back(2 + d);
   }
-  const bool channels_last = problem.input.strides[1] < problem.input.strides.back() && sizes_[1] > 1;
+  const bool channels_last = HintOf(problem.input.strides[1]) < HintOf(problem.input.strides.back()) && sizes_[1] != 1;
   order_.insert(channels_last ? order_.end() : order_.begin(), 1);
 
   lanes_ = LanesFor(sizes_[order_.back()], problem.input.data.dtype(), target);
-  int64_t extent = 1;
+  Size extent = 1;
   for (size_t d : std::views::reverse(order_)) {
     strides_[d] = extent;
     extent *= sizes_[d];
     // Innermost runs take an odd number of vectors, so that a window's lines fall in different cache sets.
-    if (d == order_.back()) extent = (CeilDiv(extent, lanes_) | 1) * lanes_;
+    if (d == order_.back()) extent = (FloorDiv(graph::CeilDiv(extent, lanes_), 2) * 2 + 1) * lanes_;
   }
   strides_[2] = extent;
   strides_[0] = extent * sizes_[2];
 }
 
-int64_t PaddedInput::pixels_per_slab() const { return Product(problem_.result_sizes) / problem_.result_sizes[0]; }
+Size PaddedInput::pixels_per_slab() const { return graph::Product(graph::SizeSpan(problem_.result_sizes).subspan(1)); }
 
 int64_t PaddedInput::bytes_per_pixel() const {
-  return CeilDiv(strides_[0] * graph::ByteSize(problem_.input.data.dtype()), Product(problem_.result_sizes));
+  return CeilDiv(HintOf(strides_[0]) * graph::ByteSize(problem_.input.data.dtype()),
+                 HintOf(graph::Product(problem_.result_sizes)));
 }
 
 Value PaddedInput::SlabOf(Value pixel) const {
@@ -58,11 +60,10 @@ Value PaddedInput::Copy(Value group, Value first, Value count, int64_t most) con
   const StridedTensor& input = problem_.input;
   const int64_t span = WindowSpan(problem_, 0);
   // Each step to the next line of pixels advances by the stride within an image, and by a window between images.
-  const int64_t steps = CeilDiv(most - 1, pixels_per_slab());
-  const int64_t image_steps = CeilDiv(steps, problem_.result_sizes[0]);
-  const int64_t slabs =
-      span + steps * problem_.stride[0] + image_steps * std::max<int64_t>(span - problem_.stride[0], 0);
-  const Value copy = b.Scratch(input.data.dtype(), std::min(slabs, sizes_[0] * sizes_[2]) * strides_[2]);
+  const Size steps = CeilDiv(most - 1, pixels_per_slab());
+  const Size image_steps = CeilDiv(steps, problem_.result_sizes[0]);
+  const Size slabs = span + steps * problem_.stride[0] + image_steps * std::max<int64_t>(span - problem_.stride[0], 0);
+  const Value copy = b.Scratch(input.data.dtype(), Min(slabs, sizes_[0] * sizes_[2]) * strides_[2]);
 
   const Value origin = copy - SlabOf(first) * strides_[2];
   b.For(SlabOf(first), SlabOf(first + count - 1) + span, 1, [&](Value slab) {
@@ -78,8 +79,8 @@ void PaddedInput::CopyDimensions(size_t level, Value from, Value to, Value insid
   Builder& b = from.builder();
   const size_t d = order_[level];
   const int64_t padding = d == 1 ? 0 : problem_.padding[d - 2];
-  const int64_t size = d == 1 ? sizes_[1] : problem_.input.sizes[d];
-  const int64_t stride = problem_.input.strides[d];
+  const Size size = d == 1 ? sizes_[1] : problem_.input.sizes[d];
+  const Size stride = problem_.input.strides[d];
   if (level + 1 < order_.size()) {
     b.For(0, sizes_[d], 1, [&](Value i) {
       const Value position = i - padding;
@@ -90,7 +91,7 @@ void PaddedInput::CopyDimensions(size_t level, Value from, Value to, Value insid
   }
   b.For(0, sizes_[d], lanes_, [&](Value i) {
     auto load = [&] {
-      Value mask = d == 1 && size % lanes_ == 0 ? Value() : b.FirstLanes(size + padding - i, lanes_);
+      Value mask = d == 1 && Divides(lanes_, size) ? Value() : b.FirstLanes(size + padding - i, lanes_);
       if (padding > 0)
         mask = mask & (b.Iota(graph::DType::kI32, lanes_) >= b.Cast(Max(padding - i, 0), graph::DType::kI32));
       return Values{b.LoadStrided(from + (i - padding) * stride, stride, lanes_, mask)};

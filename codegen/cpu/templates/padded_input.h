@@ -18,8 +18,8 @@ class PaddedInput {
   PaddedInput(const ConvolutionProblem& problem, const Target& target);
 
   // The strides of [batch, channels, spatial...] in the copy.
-  const std::vector<int64_t>& strides() const { return strides_; }
-  int64_t pixels_per_slab() const;
+  const graph::Sizes& strides() const { return strides_; }
+  graph::Size pixels_per_slab() const;
   int64_t bytes_per_pixel() const;
 
   // Emits the copy for `count` pixels from `first` on, `count` being `most` at most. Returns where element 0 of the
@@ -34,8 +34,8 @@ class PaddedInput {
 
   const ConvolutionProblem& problem_;
   int lanes_;
-  std::vector<int64_t> sizes_;
-  std::vector<int64_t> strides_;
+  graph::Sizes sizes_;
+  graph::Sizes strides_;
   std::vector<size_t> order_;  // The dimensions within a slab, outermost first.
 };
 

@@ -66,8 +66,8 @@ Matrix Matrix::From(Value outer_index, Value depth_index) const {
   return part;
 }
 
-Panels AllocatePanels(Builder& b, graph::DType dtype, int lanes, int64_t width, int64_t count, int64_t depth) {
-  const int64_t capacity = RoundUp(depth, lanes);
+Panels AllocatePanels(Builder& b, graph::DType dtype, int lanes, int64_t width, graph::Size count, graph::Size depth) {
+  const graph::Size capacity = RoundUp(depth, lanes);
   return {b.Scratch(dtype, RoundUp(count, width) * capacity), lanes, width, capacity};
 }
 
@@ -79,7 +79,7 @@ void Pack(const Matrix& source, const PackExtent& extent, const Panels& panels) 
   }
 }
 
-double PackCycles(int64_t outer_stride, int64_t depth_stride, int lanes) {
+double PackCycles(graph::Size outer_stride, graph::Size depth_stride, int lanes) {
   if (outer_stride == 1) return 2;
   return depth_stride == 1 ? 4 : 1.5 * lanes;
 }

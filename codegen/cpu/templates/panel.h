@@ -9,7 +9,7 @@ namespace dynamo::codegen::cpu {
 
 // How far each step along one axis of a matrix moves: a fixed stride, or offsets looked up in a table of integers.
 struct Axis {
-  int64_t stride = 0;
+  graph::Size stride = 0;
   kernel::Value table;
 
   bool contiguous() const { return !table && stride == 1; }
@@ -31,15 +31,16 @@ struct Matrix {
 struct Panels {
   kernel::Value data;
   int lanes;
-  int64_t width;  // A multiple of `lanes`.
-  int64_t depth;  // The capacity of a panel; likewise.
+  int64_t width;      // A multiple of `lanes`.
+  graph::Size depth;  // The capacity of a panel; likewise.
 
   // The panel that starts at `outer_index`, which is a multiple of `width`.
   Matrix Panel(kernel::Value outer_index) const { return {data + outer_index * depth, {1}, {width}}; }
 };
 
 // Scratch memory for `count` x `depth` elements in panels.
-Panels AllocatePanels(kernel::Builder& b, graph::DType dtype, int lanes, int64_t width, int64_t count, int64_t depth);
+Panels AllocatePanels(kernel::Builder& b, graph::DType dtype, int lanes, int64_t width, graph::Size count,
+                      graph::Size depth);
 
 // Copies `count` x `depth` elements of `source`, whose outer axis has no table, into `panels`. The last panel is filled
 // up with zeros or repeats of the last element. `whole_panels` promises that `count` is a multiple of the width, and
@@ -53,6 +54,6 @@ struct PackExtent {
 void Pack(const Matrix& source, const PackExtent& extent, const Panels& panels);
 
 // Roughly how long Pack takes for each vector, given the strides of its source.
-double PackCycles(int64_t outer_stride, int64_t depth_stride, int lanes);
+double PackCycles(graph::Size outer_stride, graph::Size depth_stride, int lanes);
 
 }  // namespace dynamo::codegen::cpu

@@ -11,23 +11,24 @@
 //   });
 //
 // Templates take operands with any strides, rearrange what they must in the kernel's own scratch memory, and keep
-// nothing between calls. Operands are all f32 or all f64.
+// nothing between calls. Sizes and strides may be symbolic: the code is then right for all values, and tuned for the
+// hints. Operands are all f32 or all f64.
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "codegen/cpu/target.h"
 #include "codegen/kernel/builder.h"
+#include "graph/size_context.h"
 
 namespace dynamo::codegen::cpu {
 
 // An operand in memory. No size is zero. Strides count elements, and may be zero.
 struct StridedTensor {
   kernel::Value data;  // Points at element [0, ..., 0].
-  std::vector<int64_t> sizes;
-  std::vector<int64_t> strides;
+  graph::Sizes sizes;
+  graph::Sizes strides;
 };
 
 struct Machine {

@@ -56,7 +56,7 @@ class TemplateTest : public EachIsa {
   // The reference is slow, so a large result has only some of its elements checked for their value.
   void ExpectResult(const Harness& harness, const Array& result, int64_t depth, const Reference& reference) {
     harness.Run();
-    const Integers& sizes = result.tensor().sizes;
+    const Integers& sizes = result.sizes();
     const int64_t work = std::accumulate(sizes.begin(), sizes.end(), depth, std::multiplies());
     const double tolerance = (result.tensor().data.dtype() == DType::kF32 ? 3e-6 : 1e-14) * std::sqrt(depth);
     int mistakes = 0;
@@ -71,12 +71,12 @@ class TemplateTest : public EachIsa {
   }
 
   static std::string Describe(const Array& array) {
-    return testing::PrintToString(std::pair(array.tensor().sizes, array.tensor().strides));
+    return testing::PrintToString(std::pair(array.sizes(), array.strides()));
   }
 
   void CheckMatmul(Harness& harness, const Array& a, const Array& b) {
     SCOPED_TRACE(Describe(a) + Describe(b));
-    const int64_t depth = a.tensor().sizes.back();
+    const int64_t depth = a.sizes().back();
     ExpectResult(harness, harness.Compile(MatmulProblem{a.tensor(), b.tensor()}, true), depth, [&](const Integers& at) {
       Integers left = at;
       Integers right = at;
@@ -92,17 +92,17 @@ class TemplateTest : public EachIsa {
   void CheckConvolution(Harness& harness, const Array& input, const Array& weight, const ConvolutionProblem& p) {
     SCOPED_TRACE(Describe(input) + Describe(weight) +
                  testing::PrintToString(std::tuple(p.stride, p.padding, p.dilation)));
-    Integers window = p.weight.sizes;
+    Integers window = ToIntegers(p.weight.sizes);
     window[0] = 1;
     const int64_t depth = std::accumulate(window.begin(), window.end(), int64_t{1}, std::multiplies());
     ExpectResult(harness, harness.Compile(p, true), depth, [&](const Integers& at) {
       double sum = 0;
       Integers source = at;
       ForEachCoordinate(window, [&](Integers tap) {
-        source[1] = at[1] / (p.weight.sizes[0] / p.groups) * window[1] + tap[1];
+        source[1] = at[1] / (p.weight.sizes[0].constant() / p.groups) * window[1] + tap[1];
         for (size_t d = 2; d < at.size(); ++d) {
           source[d] = at[d] * p.stride[d - 2] + tap[d] * p.dilation[d - 2] - p.padding[d - 2];
-          if (source[d] < 0 || source[d] >= p.input.sizes[d]) return;
+          if (source[d] < 0 || source[d] >= p.input.sizes[d].constant()) return;
         }
         tap[0] = at[1];
         sum += input.Get(source) * weight.Get(tap);
@@ -142,10 +142,10 @@ class TemplateTest : public EachIsa {
     SCOPED_TRACE(Describe(q) + Describe(k) + Describe(v) + (causal ? " causal" : ""));
     AttentionProblem problem{q.tensor(), k.tensor(), v.tensor(), std::nullopt, causal, 0.7};
     if (mask != nullptr) problem.mask = mask->tensor();
-    const int64_t keys = problem.key.sizes[2];
-    const int64_t size = problem.key.sizes[3];
+    const int64_t keys = problem.key.sizes[2].constant();
+    const int64_t size = problem.key.sizes[3].constant();
     ExpectResult(harness, harness.Compile(problem, true), 4 * keys * size, [&](const Integers& at) {
-      const int64_t head = at[1] / (problem.query.sizes[1] / problem.key.sizes[1]);
+      const int64_t head = at[1] / (problem.query.sizes[1].constant() / problem.key.sizes[1].constant());
       double weights = 0;
       double sum = 0;
       for (int64_t key = 0; key < keys && (!causal || key <= at[2]); ++key) {

@@ -51,26 +51,27 @@ double TileShape::TileCycles(int64_t depth) const {
   return StepCycles() * static_cast<double>(depth) + rows * vectors + 20;
 }
 
-std::vector<TileShape> TileShapes(int64_t rows, int64_t columns, graph::DType dtype, const Target& target) {
+std::vector<TileShape> TileShapes(graph::Size rows, graph::Size columns, graph::DType dtype, const Target& target) {
   const int lanes = LanesFor(columns, dtype, target);
   // One register holds the broadcast element and, without a fused multiply-add, another the product.
   const int registers = target.vector_registers() - (target.isa == Isa::kPortable ? 2 : 1);
   std::vector<TileShape> shapes;
-  for (int v = 1; v <= std::min<int64_t>(kMostVectors, CeilDiv(columns, lanes)); ++v) {
-    for (int r = 1; r <= std::min<int64_t>(kMostRows, rows) && (r + 1) * v <= registers; ++r) {
+  for (int v = 1; v <= std::min<int64_t>(kMostVectors, CeilDiv(HintOf(columns), lanes)); ++v) {
+    for (int r = 1; r <= std::min<int64_t>(kMostRows, HintOf(rows)) && (r + 1) * v <= registers; ++r) {
       shapes.push_back({r, v, lanes});
     }
   }
   return shapes;
 }
 
-TileShape BestTileShape(int64_t rows, int64_t columns, graph::DType dtype, const Target& target) {
+TileShape BestTileShape(graph::Size rows, graph::Size columns, graph::DType dtype, const Target& target) {
   return std::ranges::min(TileShapes(rows, columns, dtype, target), {}, [&](const TileShape& shape) {
-    return static_cast<double>(CeilDiv(rows, shape.rows) * CeilDiv(columns, shape.width())) * shape.StepCycles();
+    return static_cast<double>(CeilDiv(HintOf(rows), shape.rows) * CeilDiv(HintOf(columns), shape.width())) *
+           shape.StepCycles();
   });
 }
 
-void MultiplyTile(const Tile& tile, Value result, int64_t result_stride, TileResult mode) {
+void MultiplyTile(const Tile& tile, Value result, graph::Size result_stride, TileResult mode) {
   Builder& b = result.builder();
   const TileShape shape = tile.shape;
   Values rows;

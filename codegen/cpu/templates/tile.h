@@ -24,10 +24,10 @@ struct TileShape {
 };
 
 // The shapes that fit `target`'s registers and are no larger than a result of `rows` x `columns` needs.
-std::vector<TileShape> TileShapes(int64_t rows, int64_t columns, graph::DType dtype, const Target& target);
+std::vector<TileShape> TileShapes(graph::Size rows, graph::Size columns, graph::DType dtype, const Target& target);
 
 // The shape that computes such a result soonest.
-TileShape BestTileShape(int64_t rows, int64_t columns, graph::DType dtype, const Target& target);
+TileShape BestTileShape(graph::Size rows, graph::Size columns, graph::DType dtype, const Target& target);
 
 // Memory that will be read soon, and that a number of tiles share the job of fetching while they compute: `segments`
 // runs of `length` elements, `stride` apart.
@@ -35,7 +35,7 @@ struct Lookahead {
   kernel::Value data;
   int64_t segments;
   int64_t length;
-  int64_t stride;
+  graph::Size stride;
   int64_t tiles;        // How many take part.
   int64_t tile_depth;   // Their usual depth.
   kernel::Value which;  // The number of this one.
@@ -54,6 +54,6 @@ struct Tile {
 
 // Computes the tile, and stores it, or adds it to what is there, at `result` with rows `result_stride` apart.
 enum class TileResult : uint8_t { kStore, kAdd };
-void MultiplyTile(const Tile& tile, kernel::Value result, int64_t result_stride, TileResult mode);
+void MultiplyTile(const Tile& tile, kernel::Value result, graph::Size result_stride, TileResult mode);
 
 }  // namespace dynamo::codegen::cpu

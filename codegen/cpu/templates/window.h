@@ -11,9 +11,10 @@
 namespace dynamo::codegen::cpu {
 
 // The stride between consecutive elements of a strided array in row-major order, if it is always the same.
-std::optional<int64_t> FlatStride(absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+std::optional<graph::Size> FlatStride(graph::SizeSpan sizes, graph::SizeSpan strides);
 
-// The axis that visits those elements in that order: a stride if there is one, and otherwise a table.
-Axis FlatAxis(kernel::Builder& b, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+// The axis that visits those elements in that order: a stride if there is one, and otherwise a table, which
+// the kernel fills here if a stride is symbolic.
+Axis FlatAxis(kernel::Builder& b, graph::SizeSpan sizes, graph::SizeSpan strides);
 
 }  // namespace dynamo::codegen::cpu

@@ -10,8 +10,14 @@
 
 namespace dynamo::codegen::cpu {
 
+using graph::Size;
 using kernel::Value;
 using kernel::Values;
+
+Size Share(Size count, int64_t parts, int64_t unit) {
+  const Size piece = RoundUp(graph::CeilDiv(count, parts), unit);
+  return parts == 1 || ProvablyLessEqual(count, piece) ? count : piece;
+}
 
 int64_t EvenPiece(int64_t count, int64_t most, int64_t unit) {
   return RoundUp(CeilDiv(count, CeilDiv(count, std::max(most, unit))), unit);
@@ -21,15 +27,16 @@ int64_t Product(absl::Span<const int64_t> factors) {
   return std::accumulate(factors.begin(), factors.end(), int64_t{1}, std::multiplies());
 }
 
-int LanesFor(int64_t count, graph::DType dtype, const Target& target) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(count, target.lanes(dtype)))));
+int LanesFor(Size count, graph::DType dtype, const Target& target) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(count.range().max, target.lanes(dtype)))));
 }
 
-Values Unflatten(Value index, absl::Span<const int64_t> sizes) {
+Values Unflatten(Value index, graph::SizeSpan sizes) {
   Values coordinates(sizes.size(), index.builder().Index(0));
   for (size_t d = sizes.size(); d-- > 0;) {
-    if (Product(sizes.first(d)) == 1) {
-      if (sizes[d] > 1) coordinates[d] = index;
+    if (graph::Product(sizes.first(d)) == 1) {
+      if (sizes[d] != 1) coordinates[d] = index;
       break;
     }
     coordinates[d] = index % sizes[d];
@@ -38,30 +45,33 @@ Values Unflatten(Value index, absl::Span<const int64_t> sizes) {
   return coordinates;
 }
 
-Value Address(Value data, absl::Span<const Value> coordinates, absl::Span<const int64_t> strides) {
+Value Address(Value data, absl::Span<const Value> coordinates, graph::SizeSpan strides) {
   for (size_t d = 0; d < coordinates.size(); ++d) data = data + coordinates[d] * strides[d];
   return data;
 }
 
-Value PieceLength(Value first, kernel::Operand total, int64_t piece) {
+Value PieceLength(Value first, kernel::Operand total, Size piece) {
   kernel::Builder& b = first.builder();
   const Value end = b.Constant(graph::DType::kI64, total);
-  const std::optional<int64_t> known = end.AsConstant();
-  if (known && (*known <= piece || *known % piece == 0)) return b.Index(std::min(*known, piece));
+  const std::optional<Size> known = end.AsSize();
+  if (known && ProvablyLessEqual(*known, piece)) return end;
+  if (known && ExactQuotient(*known, piece)) return b.Index(piece);
   return Min(end - first, piece);
 }
 
-int64_t EvenSplits(int64_t count, const Machine& machine) {
+int64_t EvenSplits(Size count, const Machine& machine) {
   const int64_t threads = std::max(machine.threads, 1);
-  return threads / std::gcd(threads, count);
+  int64_t common = std::gcd(threads, count.offset());
+  for (const graph::Term& term : count.terms()) common = std::gcd(common, term.coefficient);
+  return threads / common;
 }
 
-Jobs::Jobs(int64_t count, double cycles_each, const Machine& machine) : count(count) {
+Jobs::Jobs(Size count, double cycles_each, const Machine& machine) : count(count) {
   // Starting and joining a pool whose threads are still spinning, and moving the results between their caches.
   constexpr double kThreadingCycles = 6000;
-  const double alone = static_cast<double>(count) * cycles_each;
+  const double alone = static_cast<double>(HintOf(count)) * cycles_each;
   const double together =
-      static_cast<double>(CeilDiv(count, std::max(machine.threads, 1))) * cycles_each + kThreadingCycles;
+      static_cast<double>(CeilDiv(HintOf(count), std::max(machine.threads, 1))) * cycles_each + kThreadingCycles;
   threaded = together < alone;
   cycles = std::min(together, alone);
 }

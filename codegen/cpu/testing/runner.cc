@@ -43,14 +43,14 @@ Runner::Runner(kernel::Builder& builder, Isa isa)
     : kernel_(ValueOrThrow(builder.Finish())),
       compiled_(ValueOrThrow(CompileKernels({kernel_}, ValueOrThrow(HostTarget(isa)))).front()),
       workers_(ThreadCount()),
-      scratch_(kernel_.scratch_bytes * workers_) {
+      scratch_(kernel_.scratch_bytes.constant() * workers_) {
   std::ranges::fill(scratch_.As<uint8_t>(), 0xff);
 }
 
 int32_t Runner::Run(const std::vector<void*>& buffers) const {
   std::atomic<int32_t> failure = 0;
-  ParallelFor(kernel_.task_count, workers_, [&](int64_t begin, int64_t end, int worker) {
-    std::byte* scratch = scratch_.As<std::byte>().data() + worker * kernel_.scratch_bytes;
+  ParallelFor(kernel_.task_count.constant(), workers_, [&](int64_t begin, int64_t end, int worker) {
+    std::byte* scratch = scratch_.As<std::byte>().data() + worker * kernel_.scratch_bytes.constant();
     if (const int32_t status = compiled_.function(buffers.data(), begin, end, scratch)) failure = status;
   });
   return failure;

@@ -1,0 +1,137 @@
+#include "codegen/plan/workspace.h"
+
+#include <algorithm>
+#include <atomic>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "codegen/cpu/parallel_for.h"
+
+namespace dynamo::codegen {
+namespace {
+
+// Threads' scratch blocks start on pages of their own, out of reach of each other's prefetchers.
+constexpr int64_t kPageBytes = 4096;
+// More than any allocation can have, and little enough to be added up.
+constexpr int64_t kTooManyBytes = int64_t{1} << 48;
+
+int64_t RoundUpToPage(int64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
+
+int64_t Bytes(graph::Size bytes, std::span<const int64_t> sizes) {
+  return std::min(Evaluate(bytes, sizes), kTooManyBytes);
+}
+
+}  // namespace
+
+ArenaLayout LayOutArena(const PlanContents& plan, std::span<const int64_t> sizes) {
+  std::vector<Lifetime> lifetimes;
+  lifetimes.reserve(plan.temporaries.size());
+  for (const auto& [bytes, first, last] : plan.temporaries) lifetimes.push_back({Bytes(bytes, sizes), first, last});
+  return LayOutArena(lifetimes);
+}
+
+bool CallHost(const HostLaunch& launch, void* const* pointers, std::span<const int64_t> sizes, Host* host) {
+  const auto for_each_tensor = [&](auto visit) {
+    std::ranges::for_each(launch.operands, visit);
+    std::ranges::for_each(launch.results, visit);
+  };
+  absl::InlinedVector<int64_t, 64> numbers;
+  for_each_tensor([&](const HostLaunch::Tensor& tensor) {
+    for (const graph::Size size : tensor.sizes) numbers.push_back(Evaluate(size, sizes));
+    for (const graph::Size stride : tensor.strides) numbers.push_back(Evaluate(stride, sizes));
+  });
+  absl::InlinedVector<HostTensor, 8> tensors;
+  const int64_t* next = numbers.data();
+  for_each_tensor([&](const HostLaunch::Tensor& tensor) {
+    const size_t rank = tensor.sizes.size();
+    tensors.push_back({*pointers++, tensor.dtype, {next, rank}, {next + rank, rank}});
+    next += 2 * rank;
+  });
+  const std::span<const HostTensor> all(tensors.data(), tensors.size());
+  return host != nullptr && host->Call(launch.id, all.first(launch.operands.size()), all.last(launch.results.size()));
+}
+
+bool Workspace::Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs) {
+  if (!sized_ || !std::ranges::equal(sizes, sizes_)) sized_ = Resize(sizes);
+  if (!sized_) return false;
+  Apply(input_patches_, inputs);
+  Apply(output_patches_, outputs);
+  return true;
+}
+
+bool Workspace::Resize(std::span<const int64_t> sizes) {
+  sizes_.assign(sizes.begin(), sizes.end());
+  const ArenaLayout arena = LayOutArena(plan_, sizes);
+  absl::InlinedVector<int64_t, 32> task_counts;
+  int workers = 1;
+  scratch_bytes_ = 0;
+  for (const PlanKernel& kernel : plan_.kernels) {
+    task_counts.push_back(Evaluate(kernel.task_count, sizes));
+    if (task_counts.back() > 1) workers = plan_.threads;
+    scratch_bytes_ = std::max(scratch_bytes_, RoundUpToPage(Bytes(kernel.scratch_bytes, sizes)));
+  }
+  if (const int64_t bytes = RoundUpToPage(arena.bytes) + workers * scratch_bytes_; bytes > capacity_) {
+    // Sizes that have grown tend to grow again.
+    capacity_ = capacity_ == 0 ? bytes : RoundUpToPage(bytes + bytes / 4);
+    memory_.reset();
+    memory_.reset(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, capacity_)));
+    if (memory_ == nullptr) {
+      capacity_ = 0;
+      return false;
+    }
+  }
+  scratch_ = memory_.get() + RoundUpToPage(arena.bytes);
+
+  steps_.clear();
+  pointers_.clear();
+  input_patches_.clear();
+  output_patches_.clear();
+  for (const codegen::Launch& launch : plan_.launches) {
+    pointers_.push_back(sizes_.data());
+    if (const auto* action = std::get_if<KernelLaunch>(&launch.action)) {
+      steps_.push_back({plan_.kernels[action->kernel].code.function, task_counts[action->kernel], pointers_.size()});
+      for (const Address& address : action->buffers) AddPointer(address, arena);
+      continue;
+    }
+    const auto& call = std::get<HostLaunch>(launch.action);
+    steps_.push_back({.first_pointer = pointers_.size()});
+    for (const HostLaunch::Tensor& tensor : call.operands) AddPointer(tensor.address, arena);
+    for (const HostLaunch::Tensor& tensor : call.results) AddPointer(tensor.address, arena);
+  }
+  return true;
+}
+
+void Workspace::AddPointer(const Address& address, const ArenaLayout& arena) {
+  const int64_t offset = Evaluate(address.offset, sizes_);
+  if (address.space == Address::Space::kArena) {
+    pointers_.push_back(memory_.get() + arena.offsets[address.index] + offset);
+    return;
+  }
+  (address.space == Address::Space::kInput ? input_patches_ : output_patches_)
+      .push_back({static_cast<int32_t>(pointers_.size()), address.index, offset});
+  pointers_.push_back(nullptr);
+}
+
+void Workspace::Apply(const std::vector<Patch>& patches, void* const* bases) {
+  for (const Patch& patch : patches) {
+    pointers_[patch.pointer] = static_cast<std::byte*>(bases[patch.index]) + patch.offset;
+  }
+}
+
+RunStatus Workspace::Launch(size_t number, Host* host) const {
+  const Step& step = steps_[number];
+  void* const* pointers = pointers_.data() + step.first_pointer;
+  if (step.function == nullptr) {
+    const bool ok = CallHost(std::get<HostLaunch>(plan_.launches[number].action), pointers, sizes_, host);
+    return ok ? RunStatus::kOk : RunStatus::kHostFailed;
+  }
+  if (step.task_count == 1)
+    return step.function(pointers, 0, 1, scratch_) == 0 ? RunStatus::kOk : RunStatus::kCheckFailed;
+  std::atomic<bool> ok = true;
+  cpu::ParallelFor(step.task_count, plan_.threads, [&](int64_t begin, int64_t end, int worker) {
+    if (step.function(pointers, begin, end, scratch_ + worker * scratch_bytes_) != 0) ok = false;
+  });
+  return ok ? RunStatus::kOk : RunStatus::kCheckFailed;
+}
+
+}  // namespace dynamo::codegen

@@ -1,0 +1,64 @@
+// All the memory that one run of a plan writes, apart from the caller's, and the arguments of its launches.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "codegen/plan/arena.h"
+#include "codegen/plan/contents.h"
+#include "codegen/plan/plan.h"
+
+namespace dynamo::codegen {
+
+// Where the temporaries lie when the symbols have the values `sizes`.
+ArenaLayout LayOutArena(const PlanContents& plan, std::span<const int64_t> sizes);
+
+// Makes a call to the host. `pointers` are those of its operands, then those of its results.
+bool CallHost(const HostLaunch& launch, void* const* pointers, std::span<const int64_t> sizes, Host* host);
+
+// Not thread-safe. The plan must outlive it.
+class Workspace {
+ public:
+  explicit Workspace(const PlanContents& plan) : plan_(plan) {}
+
+  // Gets ready for a run. That costs little, and allocates nothing, if the sizes are those of the last. Returns false
+  // if there is no memory.
+  bool Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs);
+  RunStatus Launch(size_t number, Host* host) const;
+
+ private:
+  // A launch, reduced to what running it reads.
+  struct Step {
+    cpu::KernelFunction function = nullptr;  // Null for a host call.
+    int64_t task_count = 1;
+    size_t first_pointer = 0;
+  };
+  // An entry of the pointer table, and where it points within an input, an output or the arena.
+  struct Patch {
+    int32_t pointer = 0;
+    int32_t index = 0;
+    int64_t offset = 0;
+  };
+
+  bool Resize(std::span<const int64_t> sizes);
+  void AddPointer(const Address& address, const ArenaLayout& arena);
+  void Apply(const std::vector<Patch>& patches, void* const* bases);
+
+  const PlanContents& plan_;
+  bool sized_ = false;
+  std::vector<int64_t> sizes_;
+  std::unique_ptr<std::byte, decltype(&std::free)> memory_{nullptr, &std::free};  // The arena, then scratch.
+  int64_t capacity_ = 0;
+  std::byte* scratch_ = nullptr;
+  int64_t scratch_bytes_ = 0;  // For each worker.
+  std::vector<Step> steps_;
+  std::vector<void*> pointers_;  // The arguments of every launch.
+  std::vector<Patch> input_patches_;
+  std::vector<Patch> output_patches_;
+};
+
+}  // namespace dynamo::codegen
