@@ -243,7 +243,7 @@ bool Size::DecideEqual(Size a, Size b) {
 std::int64_t Size::Pin() const {
   SizeContext* context = SizeContext::Current();
   if (context == nullptr || !context->Covers(*this)) throw NotConstant();
-  return context->Specialize(*this);
+  return context->Pin(*this);
 }
 
 Size Min(Size a, Size b) {

@@ -155,6 +155,11 @@ struct Atom {
   Size extent = {};  // Of a Variable() whose extent is symbolic; otherwise 0.
 };
 
+// For keys of hash tables that are used under a SizeContext::Scope.
+struct SameFormAs {
+  bool operator()(Size a, Size b) const { return SameForm(a, b); }
+};
+
 struct Term {
   std::int64_t coefficient;  // Never 0.
   const Atom* atom;

@@ -213,6 +213,15 @@ std::int64_t SizeContext::Specialize(Size size) {
   return hint;
 }
 
+std::int64_t SizeContext::Pin(Size size) {
+  const std::vector<Size> before = replacements_;
+  const std::int64_t value = Specialize(size);
+  for (int i = 0; i < std::ssize(before); ++i) {
+    if (!before[i].is_constant() && replacements_[i].is_constant()) pinned_.insert(i);
+  }
+  return value;
+}
+
 void SizeContext::Learn(Condition normal) {
   conditions_.push_back(normal);
   answers_.emplace(normal, true);

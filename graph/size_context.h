@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "graph/size.h"
 
 namespace dynamo::graph {
@@ -97,6 +98,10 @@ class SizeContext {
   bool Decide(Condition condition);
   // Records that `size` equals its hint, and returns that.
   std::int64_t Specialize(Size size);
+  // The same, for a caller that could not do with a symbol although the value need not be this one.
+  std::int64_t Pin(Size size);
+  // Whether Pin() made `symbol` a constant.
+  bool IsPinned(Size symbol) const { return pinned_.contains(symbol.AsAtom()->index); }
 
   // `size` without the symbols that decided equalities have expressed by others.
   Size Simplify(Size size) const;
@@ -117,6 +122,7 @@ class SizeContext {
   std::vector<Size> replacements_;  // The symbol itself, unless an equality has eliminated it.
   bool has_replacements_ = false;
   std::vector<Condition> conditions_;
+  absl::flat_hash_set<int> pinned_;
   absl::flat_hash_map<Condition, bool> answers_;  // By the question as it was asked, and by its normal form.
 };
 

@@ -27,6 +27,7 @@ cc_library(
         "//bridge/python:layout",
         "//bridge/python:ref",
         "//bridge/torch",
+        "//graph",
         "@abseil",
         "@python//:headers",
     ],

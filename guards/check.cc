@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace dynamo::guards {
 namespace {
@@ -52,6 +54,41 @@ bool AreDistinct(const Check& check, PyObject* const* values) {
   return std::ranges::adjacent_find(marked) == marked.end() &&
          std::ranges::none_of(std::span(check.others).subspan(check.length),
                               [&](SourceId id) { return std::ranges::binary_search(marked, ValueOf(id, values)); });
+}
+
+// The first part of a check of sizes that fails, or nothing.
+std::optional<graph::Condition> FailedCondition(const Check& check, PyObject* const* values) {
+  absl::InlinedVector<int64_t, 32> numbers;
+  for (const graph::Size symbol : check.sizes->symbols) {
+    PyObject* value = ValueOf(check.others[numbers.size()], values);
+    int overflow = value != nullptr && PyLong_CheckExact(value) ? 0 : 1;
+    const int64_t number = numbers.emplace_back(overflow == 0 ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0);
+    const graph::Range range = symbol.range();
+    if (overflow > 0 || (overflow == 0 && number > range.max)) return LessEqual(symbol, range.max);
+    if (overflow < 0 || number < range.min) return LessEqual(range.min, symbol);
+  }
+  for (const graph::Condition& condition : check.sizes->conditions) {
+    if (!condition.HoldsFor({numbers.data(), numbers.size()})) return condition;
+  }
+  return std::nullopt;
+}
+
+// Such as "x.size(0) <= 512".
+std::string Spell(const graph::Condition& condition, const Check& check, std::span<const Source> sources) {
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const graph::Size symbol : condition.size.Symbols()) {
+    names.emplace_back(symbol.ToString(), NameOf(sources, check.others[symbol.AsAtom()->index]));
+  }
+  return absl::StrReplaceAll(condition.ToString(), names);
+}
+
+std::string DescribeSizes(const Check& check, std::span<const Source> sources) {
+  std::vector<std::string> parts;
+  for (const graph::Size symbol : check.sizes->symbols) {
+    if (symbol.range().min >= 0) parts.push_back(Spell(LessEqual(symbol.range().min, symbol), check, sources));
+  }
+  for (const graph::Condition& condition : check.sizes->conditions) parts.push_back(Spell(condition, check, sources));
+  return parts.empty() ? "the symbolic ints are in range" : absl::StrJoin(parts, " and ");
 }
 
 // Shows a value without running the user's `__repr__`.
@@ -107,6 +144,7 @@ Ref ValuesOf(PyObject* dict) {
 
 bool Holds(const Check& check, PyObject* const* values) {
   if (check.kind == Check::Kind::kDistinct) return AreDistinct(check, values);
+  if (check.kind == Check::Kind::kSizes) return !FailedCondition(check, values);
   PyObject* const value = ValueOf(check.source, values);
   if (value == nullptr) return check.kind == Check::Kind::kAbsent;
   switch (check.kind) {
@@ -132,6 +170,7 @@ bool Holds(const Check& check, PyObject* const* values) {
       return bridge::AsObject(Py_TYPE(value)) == check.expected.get() && check.facts->Matches(value);
     case Check::Kind::kAbsent:
     case Check::Kind::kDistinct:
+    case Check::Kind::kSizes:
       break;
   }
   return false;
@@ -139,6 +178,7 @@ bool Holds(const Check& check, PyObject* const* values) {
 
 std::string Describe(const Check& check, std::span<const Source> sources) {
   if (check.kind == Check::Kind::kDistinct) return JoinNames(check.others, sources) + " are distinct objects";
+  if (check.kind == Check::Kind::kSizes) return DescribeSizes(check, sources);
   const std::string name = NameOf(sources, check.source);
   switch (check.kind) {
     case Check::Kind::kPresent:
@@ -163,14 +203,18 @@ std::string Describe(const Check& check, std::span<const Source> sources) {
     case Check::Kind::kSame:
       return absl::StrCat(name, " is ", NameOf(sources, check.others[0]));
     case Check::Kind::kDistinct:
+    case Check::Kind::kSizes:
       break;
   }
   return {};
 }
 
 std::string Explain(const Check& check, std::span<const Source> sources, PyObject* const* values) {
+  if (const auto failed = check.kind == Check::Kind::kSizes ? FailedCondition(check, values) : std::nullopt) {
+    return "expected that " + Spell(*failed, check, sources);
+  }
   std::string expected = "expected that " + Describe(check, sources);
-  if (check.kind == Check::Kind::kDistinct) return expected;
+  if (!check.has_source()) return expected;
   PyObject* const value = ValueOf(check.source, values);
   if (value == nullptr) return NameOf(sources, check.source) + " no longer exists";
   switch (check.kind) {

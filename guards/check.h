@@ -12,6 +12,7 @@
 
 #include "bridge/python/ref.h"
 #include "bridge/torch/tensor_facts.h"
+#include "graph/size_context.h"
 #include "guards/source.h"
 
 namespace dynamo::guards {
@@ -31,6 +32,11 @@ struct Origin {
   int line = 0;
 };
 
+struct SizeFacts {
+  std::vector<graph::Size> symbols;  // s0, s1, ..., whose ranges count too.
+  std::vector<graph::Condition> conditions;
+};
+
 struct Check {
   enum class Kind : uint8_t {
     kPresent,
@@ -46,7 +52,8 @@ struct Check {
     // What is left of checks that were dropped; see GuardSet::Drop().
     kLayout,  // Its memory is laid out as that of an instance of `expected` is.
     kUsable,  // Its exact type is `expected` and it has `facts`. If not, it is gathered as None, and nothing fails.
-    kLast = kUsable,
+    kSizes,   // `others` are ints, and as the values of the symbols they satisfy `sizes`. Has no `source`.
+    kLast = kSizes,
   };
 
   Kind kind = Kind::kPresent;
@@ -56,6 +63,9 @@ struct Check {
   std::vector<SourceId> others;
   std::shared_ptr<const bridge::TensorFacts> facts;
   int32_t origin = -1;  // A position in the table of origins, if known.
+  std::shared_ptr<const SizeFacts> sizes = nullptr;
+
+  bool has_source() const { return kind != Kind::kDistinct && kind != Kind::kSizes; }
 };
 
 // Whether no program could tell two immutable values apart but by `is`. Stricter than `==`: 1, 1.0 and True differ,

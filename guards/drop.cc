@@ -78,7 +78,8 @@ void GuardSet::Drop(std::span<const size_t> checks, std::span<const size_t> cond
     if (dropped_conditions[i]) parts_.conditions.erase(parts_.conditions.begin() + i);
   }
 
-  const std::vector<bool> dropped = Mask(checks, parts_.checks.size());
+  std::vector<bool> dropped = Mask(checks, parts_.checks.size());
+  for (size_t i = 0; i < dropped.size(); ++i) dropped[i] = dropped[i] && parts_.checks[i].kind != Check::Kind::kSizes;
   const absl::flat_hash_set<SourceId> inputs(graph_inputs.begin(), graph_inputs.end());
   Reliances reliances(parts_.sources.size());
   for (const SourceId id : gathered) reliances.Add(id, inputs.contains(id) ? Reliance::kNothing : Reliance::kLayout);

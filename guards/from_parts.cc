@@ -46,11 +46,25 @@ bool IsWellFormed(const Source& source, std::span<const Source> earlier, size_t 
   return false;
 }
 
+bool IsWellFormed(const SizeFacts& facts, size_t symbol_count) {
+  const auto is_declared = [&](graph::Size symbol) {
+    const auto index = static_cast<size_t>(symbol.AsAtom()->index);
+    return symbol.is_fixed() && index < symbol_count && SameForm(facts.symbols[index], symbol);
+  };
+  const auto is_symbol = [](graph::Size size) {
+    return size.AsAtom() != nullptr && size.AsAtom()->kind == graph::Atom::Kind::kSymbol;
+  };
+  return facts.symbols.size() == symbol_count && std::ranges::all_of(facts.symbols, is_symbol) &&
+         std::ranges::all_of(facts.symbols, is_declared) &&
+         std::ranges::all_of(facts.conditions, [&](const graph::Condition& condition) {
+           return std::ranges::all_of(condition.size.Symbols(), is_declared);
+         });
+}
+
 bool IsWellFormed(const Check& check, const GuardSet::Parts& parts) {
   if (check.origin < -1 || check.origin >= std::ssize(parts.origins)) return false;
   if (!AreBelow(check.others, parts.sources.size())) return false;
-  if (check.kind == Check::Kind::kDistinct ? check.source != SourceId::kNone
-                                           : !IsBelow(check.source, parts.sources.size())) {
+  if (check.has_source() ? !IsBelow(check.source, parts.sources.size()) : check.source != SourceId::kNone) {
     return false;
   }
   switch (check.kind) {
@@ -75,6 +89,8 @@ bool IsWellFormed(const Check& check, const GuardSet::Parts& parts) {
       return check.others.size() == 1;
     case Check::Kind::kDistinct:
       return static_cast<size_t>(check.length) <= check.others.size();
+    case Check::Kind::kSizes:
+      return check.sizes != nullptr && !check.others.empty() && IsWellFormed(*check.sizes, check.others.size());
   }
   return false;
 }

@@ -111,7 +111,7 @@ class GuardProgram::Sealer {
 
   bool Implied(const Check& check) {
     const auto pinned = [this](SourceId id) { return Pinned(id); };
-    if (check.kind == Check::Kind::kDistinct) return std::ranges::all_of(check.others, pinned);
+    if (!check.has_source()) return std::ranges::all_of(check.others, pinned);
     PyObject* const value = Value(check.source);
     if (check.kind == Check::Kind::kLength || check.kind == Check::Kind::kKeys) {
       if (!PyDict_Check(value)) return PyTuple_Check(value) && Pinned(check.source);

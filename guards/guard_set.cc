@@ -112,6 +112,13 @@ void GuardSet::ExpectDistinct(std::span<const SourceId> marked, std::span<const 
   parts_.checks.push_back(std::move(check));
 }
 
+void GuardSet::ExpectSizes(std::vector<SourceId> symbols, SizeFacts facts) {
+  if (symbols.empty()) return;
+  parts_.checks.push_back({.kind = Check::Kind::kSizes,
+                           .others = std::move(symbols),
+                           .sizes = std::make_shared<const SizeFacts>(std::move(facts))});
+}
+
 void GuardSet::Expect(std::string description, Condition condition) {
   if (known_conditions_.insert(description).second) {
     parts_.conditions.emplace_back(std::move(description), std::move(condition));

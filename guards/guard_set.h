@@ -65,12 +65,14 @@ class GuardSet {
   void ExpectSame(SourceId source, SourceId other);
   // No object of `marked` is also another of `marked` or one of `rest`.
   void ExpectDistinct(std::span<const SourceId> marked, std::span<const SourceId> rest);
+  // `symbols` has an int for each of the symbols of `facts`.
+  void ExpectSizes(std::vector<SourceId> symbols, SizeFacts facts);
   // Keeps one condition for each `description`.
   void Expect(std::string description, Condition condition);
 
   // Removes the checks and conditions at these positions, and keeps evaluation safe without them. Where a remaining
   // load or one of `gathered` relies on an object's type, a weaker check stays. One of `graph_inputs` that no longer
-  // has its facts is gathered as None. Add nothing afterwards.
+  // has its facts is gathered as None. A check of sizes stays whole, since kernels rely on it. Add nothing afterwards.
   void Drop(std::span<const size_t> checks, std::span<const size_t> conditions, std::span<const SourceId> gathered,
             std::span<const SourceId> graph_inputs);
 

@@ -27,6 +27,8 @@ using bridge::Ref;
 using tracer::Capture;
 
 Capture TraceFrame(const FrameAtSite& frame, const CompileOptions& options, tracer::TraceObserver* observer) {
+  tracer::TraceSettings settings = CurrentSettings().tracing;
+  settings.dynamic = options.dynamic;
   return tracer::Trace({.function = frame.function,
                         .code = frame.code.code(),
                         .point = frame.site.point ? &*frame.site.point : nullptr,
@@ -35,7 +37,7 @@ Capture TraceFrame(const FrameAtSite& frame, const CompileOptions& options, trac
                         .last_chance = CountRivals(frame, options) + 1 == RecompileLimit(options),
                         .history = &frame.site.numbers,
                         .wrapper_type = CompiledFunctionType(),
-                        .settings = CurrentSettings().tracing,
+                        .settings = settings,
                         .observer = observer});
 }
 
@@ -85,6 +87,7 @@ class Overrides {
     PyObject* backend = PyTuple_GET_ITEM(backends.get(), 0);
     options.backend = backend == Py_None ? Ref() : Ref::Borrow(backend);
     options.backend_keywords = {};
+    if (options.backend) options.dynamic = false;
     return true;
   }
 
@@ -120,15 +123,25 @@ class Conversion {
     CompilationReport report(frame_, start);
     if (!AnnounceRecompilation(frame_, options_, start.misses)) return false;
     try {
-      report.Time("trace", [&] { capture_ = TraceFrame(frame_, options_, report.observer()); });
-      if (capture_.outcome == Capture::Outcome::kInterrupted) return false;
-      if (Build(report, chosen)) return true;
+      for (CompileOptions tried = chosen;; tried.dynamic = false) {
+        report.Time("trace", [&] { capture_ = TraceFrame(frame_, tried, report.observer()); });
+        if (capture_.outcome == Capture::Outcome::kInterrupted) return false;
+        if (Build(report, tried)) return true;
+        if (!MayNeedConstantSizes(tried)) break;
+        bridge::DropException();
+      }
     } catch (const std::exception& error) {
       PyErr_SetString(PyExc_SystemError, error.what());
     }
     WrapUnexpectedError(DescribeCode(*frame_.code.code()));
     RecordFailure(frame_, options_, capture_);
     return false;
+  }
+
+  // Whether a backend has failed on symbolic sizes that the user did not ask for.
+  bool MayNeedConstantSizes(const CompileOptions& tried) const {
+    return !tried.dynamic && capture_.recording && !capture_.recording->symbols.empty() &&
+           PyErr_ExceptionMatches(Errors().backend_failed) != 0;
   }
 
   bool Build(CompilationReport& report, const CompileOptions& chosen) {
@@ -157,7 +170,8 @@ class Conversion {
   // Leaves behind the counts that MakeEntry() reads.
   tracer::Recording TakeRecording() {
     tracer::Recording& whole = *capture_.recording;  // NOLINT(bugprone-unchecked-optional-access)
-    return std::exchange(whole, {.used_inputs = whole.used_inputs, .output_count = whole.output_count});
+    return std::exchange(
+        whole, {.used_inputs = whole.used_inputs, .symbols = whole.symbols, .output_count = whole.output_count});
   }
 
   // Turns a failure of the backend or of the compiler into a warning and an eager entry, if the settings say so.

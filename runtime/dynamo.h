@@ -37,6 +37,8 @@ struct CompileOptions {
   bridge::Ref guard_filter = {};
   std::shared_ptr<runtime::CaptureListener> listener = nullptr;
   bridge::Ref verifier = {};  // Checks each graph's first run; see runtime/backends/verified_graph.h.
+  // Whether sizes are symbolic from the start, or never. By default, one becomes symbolic when it has changed.
+  std::optional<bool> dynamic = std::nullopt;
 };
 
 // Imports torch and prepares the compiler, unless that has been done. Compile() calls it.

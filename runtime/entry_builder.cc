@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "bridge/python/c_function.h"
 #include "bridge/torch/global_state.h"
+#include "graph/size_context.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/verified_graph.h"
 #include "runtime/errors.h"
@@ -77,6 +78,8 @@ void RaiseRefusal(const Capture& capture) {
     Raise(Errors().uncaptured_higher_order_op, message);
   } else if (StoppedFor(capture, Reason::kForbidden)) {
     Raise(Errors().forbidden_call, message);
+  } else if (StoppedFor(capture, Reason::kFixedSize)) {
+    Raise(Errors().constraint_violation, message);
   } else {
     Raise(Errors().unsupported, absl::StrCat("No graph break is allowed here. ", message));
   }
@@ -84,6 +87,7 @@ void RaiseRefusal(const Capture& capture) {
 
 std::unique_ptr<CompiledGraph> RunBackend(tracer::Recording recording, std::span<const Ref> examples,
                                           const CompileOptions& options) {
+  const graph::SizeContext::Scope no_trace(nullptr);
   const auto compile = [&](tracer::Recording given) { return CompileGraph(std::move(given), examples, options); };
   return options.verifier ? CompileVerified(std::move(recording), options.verifier.get(), compile)
                           : compile(std::move(recording));
@@ -102,7 +106,7 @@ std::shared_ptr<CacheEntry> MakeEntry(CodeState& code, Capture& capture, const C
                  .mutated = capture.mutated,
                  .guards = guards::GuardProgram(std::move(capture.guards), std::move(capture.gathered)),
                  .eager = capture.outcome == Capture::Outcome::kEager,
-                 .input_count = capture.recording ? capture.recording->used_inputs.size() : 0,
+                 .input_count = capture.recording ? capture.recording->passed_count() : 0,
                  .output_count = capture.recording ? capture.recording->output_count : 0,
                  .replay = std::move(capture.replay),
                  .starts_debugger = StoppedFor(capture, Reason::kDebugger),

@@ -58,7 +58,9 @@ const ErrorTypes& Errors() {
         .verification = define("cdynamo.exc.VerificationError", base, "Compiled code differs from ATen."),
         .forbidden_call =
             define("cdynamo.exc.ForbiddenCall", bridge::NewTuple({unsupported, PyExc_AssertionError}).get(),
-                   "Traced code calls a function that `forbid_in_graph` has marked.")};
+                   "Traced code calls a function that `forbid_in_graph` has marked."),
+        .constraint_violation =
+            define("cdynamo.exc.ConstraintViolationError", base, "A size cannot vary as `mark_dynamic` says.")};
   }();
   return errors;
 }

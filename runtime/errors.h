@@ -21,6 +21,7 @@ struct ErrorTypes {
   PyObject* internal;
   PyObject* verification;
   PyObject* forbidden_call;  // Both an `Unsupported` and, as in PyTorch, an AssertionError.
+  PyObject* constraint_violation;
 };
 
 const ErrorTypes& Errors();

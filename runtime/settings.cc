@@ -28,6 +28,12 @@ auto FieldsOf(Settings& s) {
       {"specialize_float", &s.tracing.specialize_float},
       {"allow_unspec_int_on_nn_module", &s.tracing.allow_unspec_int_on_nn_module},
       {"trace_numpy", &s.tracing.trace_numpy},
+      {"assume_static_by_default", &s.tracing.assume_static_by_default},
+      {"automatic_dynamic_shapes", &s.tracing.automatic_dynamic_shapes},
+      {"force_parameter_static_shapes", &s.tracing.force_parameter_static_shapes},
+      {"capture_scalar_outputs", &s.tracing.capture_scalar_outputs},
+      {"capture_dynamic_output_shape_ops", &s.tracing.capture_dynamic_output_shape_ops},
+      {"optimize_ddp", &s.optimize_ddp},
   });
 }
 

@@ -20,6 +20,7 @@ struct Settings {
   bool verbose = false;  // Errors show the compiler's stack too.
   bool cprofile = false;
   bool replay_record_enabled = false;
+  bool optimize_ddp = true;
   std::string debug_function;  // If not empty, only functions of this name are compiled.
   tracer::TraceSettings tracing;
 };

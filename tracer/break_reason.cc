@@ -64,6 +64,8 @@ constexpr auto kRows = std::to_array<ReasonRow>({
     {Reason::kForbidden, "forbidden function", "`{}` is forbidden in compiled code.",
      "Call it outside the compiled code."},
     {Reason::kTooManyRestarts, "too many restarts", "The trace was started again {} times.", "Split the function."},
+    {Reason::kFixedSize, "constraint violated", "{}.",
+     "Widen the range, use `maybe_mark_dynamic`, or remove the mark."},
 });
 
 static_assert(kRows.size() == static_cast<size_t>(Reason::kCount));

@@ -40,6 +40,7 @@ enum class Reason : uint8_t {
   kDisallowed,
   kForbidden,
   kTooManyRestarts,
+  kFixedSize,
   kCount,
 };
 

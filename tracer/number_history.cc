@@ -1,5 +1,6 @@
 #include "tracer/number_history.h"
 
+#include "absl/strings/str_cat.h"
 #include "guards/check.h"
 
 namespace dynamo::tracer {
@@ -15,6 +16,17 @@ bool NumberHistory::IsVarying(const std::string& name, PyObject* number) {
   Seen& seen = found->second;
   seen.varying |= Py_TYPE(seen.first.get()) == Py_TYPE(number) && !guards::SameConstant(seen.first.get(), number);
   return seen.varying;
+}
+
+const NumberHistory::Geometry& NumberHistory::RecordGeometry(const std::string& name, absl::Span<const int64_t> sizes,
+                                                             absl::Span<const int64_t> strides) {
+  Geometry& geometry = geometries_[absl::StrCat(name, "/", sizes.size())];
+  geometry.resize(2 * sizes.size());
+  for (size_t i = 0; i < geometry.size(); ++i) {
+    const int64_t value = i < sizes.size() ? sizes[i] : strides[i - sizes.size()];
+    if (geometry[i].empty() || geometry[i].back() != value) geometry[i].push_back(value);
+  }
+  return geometry;
 }
 
 }  // namespace dynamo::tracer

@@ -2,9 +2,13 @@
 
 #include <Python.h>
 
+#include <cstdint>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "bridge/python/ref.h"
 
 namespace dynamo::tracer {
@@ -17,12 +21,19 @@ class NumberHistory {
   bool IsVarying(const std::string& name, PyObject* number);
   bool empty() const { return seen_.empty(); }
 
+  // For each size of a tensor and then each stride, the values that compilations have seen, this one's included. A
+  // value that repeats the last is left out.
+  using Geometry = std::vector<absl::InlinedVector<int64_t, 2>>;
+  const Geometry& RecordGeometry(const std::string& name, absl::Span<const int64_t> sizes,
+                                 absl::Span<const int64_t> strides);
+
  private:
   struct Seen {
     bridge::Ref first;
     bool varying = false;
   };
   std::unordered_map<std::string, Seen> seen_;
+  std::unordered_map<std::string, Geometry> geometries_;
 };
 
 }  // namespace dynamo::tracer

@@ -9,9 +9,11 @@
 #include "tracer/code.h"
 #include "tracer/conditions.h"
 #include "tracer/model/break_flag.h"
+#include "tracer/model/dynamic_inputs.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/slots.h"
 #include "tracer/model/values.h"
 #include "tracer/opcodes/interpreter.h"
@@ -80,6 +82,7 @@ class Attempt {
       const Object& scope = *AsObject(t_.open_scopes.front());
       return t_.Break(Reason::kEscapingValue, absl::StrCat("A ", scope.type()->tp_name), scope.birth);
     }
+    CD_TRY(CheckMarkedSizes(t_));
     const bool returns = frame_.state == Frame::State::kFinished;
     capture_.outcome = returns ? Outcome::kReturns : Outcome::kBreaks;
     Rebuilder rebuilder(t_, capture_.replay);
@@ -174,26 +177,19 @@ class Attempt {
     return kDone;
   }
 
-  void LogDynamicMarks(const Object& tensor) const {
-    PyObject* const* dict = bridge::InstanceDictSlot(tensor.real.get());
-    const auto has = [dict](PyObject* mark) { return *dict != nullptr && PyDict_GetItem(*dict, mark) != nullptr; };
-    if (!has(CD_NAME("_dynamo_dynamic_indices")) && !has(CD_NAME("_dynamo_weak_dynamic_indices"))) return;
-    const Ref logger = bridge::Call(bridge::Import("logging", "getLogger").get(), {CD_NAME("cdynamo")});
-    bridge::CallMethod(logger.get(), "info",
-                       {CD_NAME("The dynamic marks of `%s` are ignored: each new size is compiled anew."),
-                        bridge::NewString(t_.guards.NameOf(tensor.source)).get()});
-    bridge::DropException();
-  }
-
   Done FinishGraph(const std::vector<PyObject*>& outputs) {
     if (recorder_.call_count() == 0 && outputs.empty()) return kDone;
     absl::StatusOr<Recording> recording = recorder_.Finish(outputs);
     if (!recording.ok()) return t_.Break(Reason::kTensorOperation, std::string(recording.status().message()), 0);
     for (const int input : recording->used_inputs) {
       const Object& tensor = *AsObject(t_.inputs[input]);
-      LogDynamicMarks(tensor);
       capture_.gathered.push_back(tensor.source);
       capture_.example_inputs.push_back(tensor.real);
+    }
+    for (const int symbol : recording->used_symbols) {
+      const Object& number = *AsObject(t_.symbols[symbol].value);
+      capture_.gathered.push_back(number.source);
+      capture_.example_inputs.push_back(number.real);
     }
     capture_.recording = *std::move(recording);
     return kDone;
@@ -216,7 +212,7 @@ bool EndsCapture(const BreakReport& report) {
 
 // Whether the attempt stopped for a reason that is an error.
 bool IsRefusal(Tracer& t, Reason reason) {
-  if (reason == Reason::kMutatingBody || reason == Reason::kForbidden) return true;
+  if (reason == Reason::kMutatingBody || reason == Reason::kForbidden || reason == Reason::kFixedSize) return true;
   // An exception is the program's own business, and a cold cache passes. Neither is a graph break.
   if (reason == Reason::kRaises || reason == Reason::kColdCache) return false;
   // These only follow from an exception, from a break that was permitted, or from the recompile limit.
@@ -265,13 +261,16 @@ class Analysis {
 
   std::optional<Stop> RunAttempt(Ref& interruption) {
     Attempt attempt(request_, *code_, capture_, lessons_, cut_);
-    if (attempt.Complete().ok()) return std::nullopt;
+    const bool completed = attempt.Complete().ok();
     Tracer& t = attempt.tracer();
+    ExpectSizes(t);
+    if (completed) return std::nullopt;
     if (!t.stopped()) t.Break(Reason::kUnsupportedConstruct, bridge::TakeExceptionText(), 0);
     bridge::DropException();
     interruption = t.interruption;
     if (interruption || !t.report) return std::nullopt;
     // Later attempts only move the cut of a break that was permitted.
+    if (t.report->reason == Reason::kFixedSize) capture_.report.reset();
     const bool refused = !capture_.report && IsRefusal(t, t.report->reason);
     if (!request_.fullgraph) IsBreakAnError(t);  // For its guard, should the frame run eagerly.
     return Stop{*t.report, t.break_step, refused};

@@ -50,7 +50,7 @@ struct Capture {
   Outcome outcome = Outcome::kEager;
   std::optional<BreakReport> report;
   guards::GuardSet guards;
-  // What the guards gather: first the values that the replay loads, then the graph's inputs.
+  // What the guards gather: first the values that the replay loads, then the graph's inputs and symbols.
   std::vector<guards::SourceId> gathered;
   std::optional<Recording> recording;  // Empty if no tensor is computed.
   std::vector<bridge::Ref> example_inputs;

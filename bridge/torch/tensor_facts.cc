@@ -93,8 +93,7 @@ absl::StatusOr<TensorFacts> TensorFacts::Make(PyObject* dtype, absl::Span<const 
 
 bool TensorFacts::Matches(PyObject* tensor) const {
   if (internal::fast.layout.tail_offset == 0) {
-    const absl::StatusOr<TensorFacts> now = Of(tensor);
-    return now.ok() && *now == *this;
+    return Explain(tensor).empty();
   }
   const internal::TensorHead* head = internal::HandleOf(tensor).impl;
   const internal::TensorTail& tail = internal::TailOf(head);
@@ -104,7 +103,8 @@ bool TensorFacts::Matches(PyObject* tensor) const {
   const int64_t* found_sizes = tail.sizes();
   const int64_t* found_strides = tail.strides();
   for (size_t d = 0; d < dims; ++d) {
-    if (found_sizes[d] != expected[d] || found_strides[d] != expected[dims + d]) return false;
+    if (found_sizes[d] != expected[d] && expected[d] != kAny) return false;
+    if (found_strides[d] != expected[dims + d] && expected[dims + d] != kAny) return false;
   }
   return internal::RequiresGrad(head) == requires_grad_;
 }
@@ -115,7 +115,7 @@ std::string TensorFacts::Explain(PyObject* tensor) const {
   if (now->dtype_ != dtype_) return Mismatch("dtype", DtypeName(now->dtype_), DtypeName(dtype_));
   if (now->rank() != rank()) return Mismatch("rank", now->rank(), rank());
   for (size_t i = 0; i < geometry_.size(); ++i) {
-    if (now->geometry_[i] == geometry_[i]) continue;
+    if (now->geometry_[i] == geometry_[i] || geometry_[i] == kAny) continue;
     const std::string what = absl::StrCat(i < rank() ? "size" : "stride", " at dimension ", i % rank());
     return Mismatch(what, now->geometry_[i], geometry_[i]);
   }
@@ -129,8 +129,11 @@ std::string TensorFacts::Explain(PyObject* tensor) const {
 }
 
 std::string TensorFacts::ToString() const {
-  return absl::StrCat(DtypeName(dtype_), "[", absl::StrJoin(sizes(), ", "), "] strides [",
-                      absl::StrJoin(strides(), ", "), "] cpu", requires_grad_ ? " requires_grad" : "",
+  const auto show = [](std::string* out, int64_t number) {
+    out->append(number == kAny ? "any" : absl::StrCat(number));
+  };
+  return absl::StrCat(DtypeName(dtype_), "[", absl::StrJoin(sizes(), ", ", show), "] strides [",
+                      absl::StrJoin(strides(), ", ", show), "] cpu", requires_grad_ ? " requires_grad" : "",
                       is_inference_ ? " inference" : "");
 }
 

@@ -23,6 +23,11 @@ class TensorFacts {
   static absl::StatusOr<TensorFacts> Make(PyObject* dtype, absl::Span<const int64_t> sizes,
                                           absl::Span<const int64_t> strides, bool requires_grad, bool is_inference);
 
+  // Stands for a size or a stride that may have any value.
+  static constexpr int64_t kAny = -1;
+  void AllowAnySize(size_t dim) { geometry_[dim] = kAny; }
+  void AllowAnyStride(size_t dim) { geometry_[rank() + dim] = kAny; }
+
   // Whether `tensor`, which must satisfy IsTensor(), has these facts. Runs no Python code for a Tensor or Parameter.
   bool Matches(PyObject* tensor) const;
 

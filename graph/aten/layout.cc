@@ -233,6 +233,7 @@ bool MayOverlapItself(const Layout& layout) {
 }
 
 bool SameElements(const Layout& a, const Layout& b) {
+  const SizeContext::Scope by_form(nullptr);
   if (a.offset != b.offset || a.sizes != b.sizes) return false;
   for (int dim = 0; dim < a.rank(); ++dim) {
     if (a.sizes[dim] != 1 && a.strides[dim] != b.strides[dim]) return false;

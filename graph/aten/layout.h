@@ -45,7 +45,7 @@ Layout Permuted(const Layout& layout, DimSpan order);
 bool IsExpanded(const Layout& layout);
 // False only if all elements provably have different addresses.
 bool MayOverlapItself(const Layout& layout);
-// Whether two layouts of one storage have the same element at every position.
+// True only if two layouts of one storage provably have the same element at every position.
 bool SameElements(const Layout& a, const Layout& b);
 // True only if two layouts of one storage provably share no element.
 bool Disjoint(const Layout& a, const Layout& b);

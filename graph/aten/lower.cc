@@ -21,14 +21,6 @@ Expr Conform(Expr value, DType dtype, SizeSpan sizes) {
   return Product(value.sizes()) == Product(sizes) ? value.Reshape(sizes) : value.Expand(sizes);
 }
 
-bool HasConstantLayouts(const Program& program) {
-  for (int index = 0; index < program.num_tensors(); ++index) {
-    const auto& [sizes, strides, offset] = program.tensor({index}).layout;
-    if (!offset.is_constant() || !std::ranges::all_of(Join(sizes, strides), &Size::is_constant)) return false;
-  }
-  return true;
-}
-
 // Lowers one program. Methods throw Refused.
 class Lowerer {
  public:
@@ -249,7 +241,6 @@ class Lowerer {
 
 absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype,
                               External external) {
-  if (!HasConstantLayouts(program)) return absl::UnimplementedError("a size is symbolic");
   std::string_view subject = "the inputs";
   try {
     Lowerer lowerer(program, default_dtype, external);

@@ -57,6 +57,7 @@ enum class External : std::uint8_t { kLasting, kRecoverable };
 // The graph computes what running the calls in order would, up to rounding. Where eager would raise because of a value,
 // such as an index out of range, a check fails, even if nothing uses that op's result. `default_dtype` is the one under
 // which the calls were inferred. Fails with a reason if the program cannot be expressed faithfully.
+// Symbolic sizes need a current SizeContext, whose conditions the graph then depends on.
 absl::StatusOr<Lowered> Lower(const Program& program, absl::Span<const TensorId> outputs, DType default_dtype,
                               External external = External::kLasting);
 

@@ -68,30 +68,26 @@ const Table& TheTable() {
   return *table;
 }
 
-void CoverConstant(SizeSpan sizes) { Cover(std::ranges::all_of(sizes, &Size::is_constant), "a size is symbolic"); }
-
 void CoverArguments(const Program& program, ArgumentSpan arguments) {
   for (const Argument& argument : arguments) {
     Cover(!std::holds_alternative<HostConstant>(argument), "only the host understands an argument");
-    if (const auto* ints = std::get_if<Sizes>(&argument)) CoverConstant(*ints);
     for (TensorId id : TensorsIn(argument)) {
       Cover(id.valid() && id.index < program.num_tensors(), "a tensor is not the program's");
       const Tensor& tensor = program.tensor(id);
       Cover(IsComputable(tensor.dtype), "the dtype has no generated code");
       Cover(tensor.layout.rank() <= kHighestRank, "a tensor has too many dimensions");
-      CoverConstant(tensor.layout.sizes);
-      CoverConstant(tensor.layout.strides);
     }
   }
 }
 
+// Where only other values of the symbols make a tensor too large, it is its allocation that fails.
 void RequireAllocatable(const Layout& layout) {
   Size bound = 1;
   for (Size size : layout.sizes) {
     Require(size >= 0, "a size is negative");
-    bound *= Max(size, 1);
+    bound *= Max(HintOf(size), 1);
   }
-  Require(bound <= kMostElements && StorageExtent(layout.sizes, layout.strides) <= kMostElements,
+  Require(bound <= kMostElements && HintOf(StorageExtent(layout.sizes, layout.strides)) <= kMostElements,
           "the result is too large");
 }
 
@@ -163,6 +159,8 @@ Inference Infer(const OpRow& row, const Program& program, ArgumentSpan arguments
     return fail(Inference::Verdict::kInvalid, invalid.what());
   } catch (const Declined& declined) {
     return fail(Inference::Verdict::kDeclined, declined.what());
+  } catch (const NotConstant& symbolic) {
+    return fail(Inference::Verdict::kDeclined, symbolic.what());
   }
   return inference;
 }

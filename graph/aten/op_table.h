@@ -34,6 +34,7 @@ struct Inference {
 };
 
 // `arguments` name tensors of `program`. Any arguments are safe: those that do not fit the schema are declined.
+// Symbolic sizes need a current SizeContext, whose conditions the answer then depends on.
 //
 //   Inference inference = Infer(*row, program, arguments, DType::kF32);
 //   if (inference.verdict == Inference::Verdict::kOk) {

@@ -135,6 +135,7 @@ class Program {
 
   std::span<const TensorId> inputs() const { return inputs_; }
   std::span<const Call> calls() const { return calls_; }
+  Call& mutable_call(size_t position) { return calls_[position]; }
   int num_tensors() const { return static_cast<int>(tensors_.size()); }
   int num_storages() const { return static_cast<int>(storages_.size()); }
   const Tensor& tensor(TensorId id) const { return tensors_[id.index]; }

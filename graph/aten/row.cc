@@ -57,6 +57,11 @@ std::int64_t Args::Int(int i) const {
   return Number(i).AsInt();
 }
 
+void Args::RequireFits(int i, DType dtype) const {
+  const bool holds_any_int = dtype == DType::kI64 || dtype == DType::kF32 || dtype == DType::kF64;
+  if (!IsSymbolic(i) || !holds_any_int) aten::RequireFits(Number(i), dtype);
+}
+
 Sizes Args::Ints(int i) const {
   if (const auto* tensors = GetIf<TensorList>(i); tensors != nullptr && tensors->empty()) return {};
   return GetIf<Scalar>(i) != nullptr || IsSymbolic(i) ? Sizes{Extent(i)} : Get<Sizes>(i);

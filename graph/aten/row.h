@@ -54,6 +54,8 @@ class Args {
   bool IsSymbolic(int i) const;
   // Of a Python number.
   DType NumberType(int i) const { return IsSymbolic(i) ? DType::kI64 : Number(i).dtype(); }
+  // Throws Invalid if eager reports an overflow when it converts the number to `dtype`.
+  void RequireFits(int i, DType dtype) const;
   // A lone integer counts as a list of one.
   Sizes Ints(int i) const;
   std::string_view Text(int i) const;

@@ -20,6 +20,8 @@ cc_library(
         "interpreter.cc",
         "journal.cc",
         "native_graph.cc",
+        "sized_graph.cc",
+        "sized_graph.h",
         "user_graph.cc",
         "verified_graph.cc",
     ],

@@ -6,6 +6,7 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/tensor_facts.h"
 #include "bridge/torch/tensors.h"
+#include "graph/size_context.h"
 #include "runtime/backends/journal.h"
 
 namespace dynamo::runtime {
@@ -21,6 +22,11 @@ bool HasSameAddressing(const bridge::TensorFacts& found, const graph::aten::Layo
   return true;
 }
 
+Ref NewTensorLike(const graph::aten::Tensor& tensor) {
+  return bridge::NewTensor(static_cast<int>(tensor.dtype), tracer::Constants(tensor.layout.sizes),
+                           tracer::Constants(tensor.layout.strides));
+}
+
 }  // namespace
 
 ReplayScope::ReplayScope() : grad_enabled_(bridge::GradEnabled()), autocast_(bridge::AutocastEnabled()) {
@@ -32,21 +38,24 @@ ReplayScope::~ReplayScope() {
   if (autocast_) bridge::SetAutocastEnabled(true);
 }
 
-Ref MakeCall(const tracer::Recording& recording, int position,
+Ref MakeCall(const tracer::Recording& recording, int position, std::span<const int64_t> symbols,
              absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor) {
   const graph::aten::Call& call = recording.program.calls()[position];
   const tracer::PythonCall& python = recording.calls[position];
-  const tracer::PythonArguments arguments = tracer::BuildArguments(call, python, tensor);
+  const tracer::PythonArguments arguments = tracer::BuildArguments(
+      call, python, tensor, [symbols](graph::Size size) { return bridge::NewInt(Evaluate(size, symbols)); });
   if (!arguments.args) return {};
   bridge::SetGradEnabled(call.grad_enabled);
   if (python.op->is_custom) return Journal::Call(*python.op, arguments.args.get(), arguments.kwargs.get());
   return Ref::Steal(PyObject_Call(python.op->function.get(), arguments.args.get(), arguments.kwargs.get()));
 }
 
-Ref CheckedResult(const tracer::Recording& recording, int position, int index, PyObject* returned,
-                  OnWrongStrides policy) {
+Ref CheckedResult(const tracer::Recording& recording, int position, std::span<const int64_t> symbols, int index,
+                  PyObject* returned, OnWrongStrides policy) {
   const graph::aten::Call& call = recording.program.calls()[position];
-  const graph::aten::Tensor& expected = recording.program.tensor(call.results[index]);
+  graph::aten::Tensor expected = recording.program.tensor(call.results[index]);
+  for (graph::Size& size : expected.layout.sizes) size = Evaluate(size, symbols);
+  for (graph::Size& stride : expected.layout.strides) stride = Evaluate(stride, symbols);
   PyObject* result = tracer::ResultAt(returned, recording.calls[position].result_paths[index]);
   const absl::StatusOr<bridge::TensorFacts> found = bridge::TensorFacts::Of(result != nullptr ? result : Py_None);
   if (found.ok() && found->dtype() == bridge::DtypeOf(static_cast<int>(expected.dtype)) &&
@@ -59,11 +68,6 @@ Ref CheckedResult(const tracer::Recording& recording, int position, int index, P
                std::string(graph::Name(expected.dtype)).c_str(), graph::ToString(expected.layout.sizes).c_str(),
                graph::ToString(expected.layout.strides).c_str());
   return {};
-}
-
-Ref NewTensorLike(const graph::aten::Tensor& tensor) {
-  return bridge::NewTensor(static_cast<int>(tensor.dtype), tracer::Constants(tensor.layout.sizes),
-                           tracer::Constants(tensor.layout.strides));
 }
 
 }  // namespace dynamo::runtime

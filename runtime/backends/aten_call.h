@@ -1,9 +1,11 @@
-// Making a recorded call on real tensors. Everything here needs the GIL.
+// Making a recorded call on real tensors, with `symbols` as the values of the recording's. Everything here needs the
+// GIL.
 #pragma once
 
 #include <Python.h>
 
 #include <cstdint>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "bridge/python/ref.h"
@@ -28,7 +30,7 @@ class ReplayScope {
 
 // Makes call number `position` under its grad mode, with the borrowed `tensor(id)` for each of its tensors. Needs a
 // ReplayScope. Returns what the op does, or null with the Python error set.
-bridge::Ref MakeCall(const tracer::Recording& recording, int position,
+bridge::Ref MakeCall(const tracer::Recording& recording, int position, std::span<const int64_t> symbols,
                      absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor);
 
 // What to do with a result that has the predicted dtype and sizes, but other strides.
@@ -36,10 +38,7 @@ enum class OnWrongStrides : uint8_t { kFail, kCopy };
 
 // Result number `index` in what call number `position` returned, laid out as the program says. Null, with the Python
 // error set, if the op table's or the probe's prediction was wrong.
-bridge::Ref CheckedResult(const tracer::Recording& recording, int position, int index, PyObject* returned,
-                          OnWrongStrides policy);
-
-// An uninitialised tensor with the dtype, sizes and strides of `tensor`. Null, with the Python error set, on failure.
-bridge::Ref NewTensorLike(const graph::aten::Tensor& tensor);
+bridge::Ref CheckedResult(const tracer::Recording& recording, int position, std::span<const int64_t> symbols, int index,
+                          PyObject* returned, OnWrongStrides policy);
 
 }  // namespace dynamo::runtime

@@ -55,7 +55,7 @@ bool Store(PyObject* source, const HostTensor& target) {
 codegen::RunStatus AtenHost::Run(const codegen::Plan& plan, std::span<void* const> inputs,
                                  std::span<void* const> outputs, bool release_gil) {
   if (release_gil) released_ = PyEval_SaveThread();
-  const codegen::RunStatus status = plan.Run(inputs, outputs, this);
+  const codegen::RunStatus status = plan.Run(inputs, outputs, this, symbols_);
   if (release_gil) PyEval_RestoreThread(released_);
   return status;
 }
@@ -88,13 +88,13 @@ bool AtenHost::CallWithGil(const graph::aten::OpaqueCall& opaque, std::span<cons
 
   const ReplayScope scope;
   made_external_call_ |= external;
-  const Ref returned = MakeCall(recording_, opaque.call, tensor_for);
+  const Ref returned = MakeCall(recording_, opaque.call, symbols_, tensor_for);
   if (!returned) return false;
   for (size_t k = 0; external && k < opaque.written.size(); ++k) {
     if (!Store(tensor_for(opaque.written[k]), results[k])) return false;
   }
   for (size_t k = 0; k < opaque.fresh.size(); ++k) {
-    const Ref result = CheckedResult(recording_, opaque.call, opaque.fresh[k], returned.get(),
+    const Ref result = CheckedResult(recording_, opaque.call, symbols_, opaque.fresh[k], returned.get(),
                                      made_external_call_ ? OnWrongStrides::kCopy : OnWrongStrides::kFail);
     if (!result || !Store(result.get(), results[opaque.written.size() + k])) return false;
   }

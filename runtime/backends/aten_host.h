@@ -15,8 +15,9 @@ namespace dynamo::runtime {
 // error set. Borrows everything that it is given.
 class AtenHost final : public codegen::Host {
  public:
-  AtenHost(const tracer::Recording& recording, std::span<const graph::aten::OpaqueCall> calls)
-      : recording_(recording), calls_(calls) {}
+  AtenHost(const tracer::Recording& recording, std::span<const graph::aten::OpaqueCall> calls,
+           std::span<const int64_t> symbols)
+      : recording_(recording), calls_(calls), symbols_(symbols) {}
 
   // Runs `plan`. With `release_gil`, other threads run meanwhile, except during opaque calls.
   codegen::RunStatus Run(const codegen::Plan& plan, std::span<void* const> inputs, std::span<void* const> outputs,
@@ -34,6 +35,7 @@ class AtenHost final : public codegen::Host {
 
   const tracer::Recording& recording_;
   std::span<const graph::aten::OpaqueCall> calls_;
+  std::span<const int64_t> symbols_;
   PyThreadState* released_ = nullptr;  // While the GIL is released.
   bool made_external_call_ = false;
 };

@@ -21,8 +21,8 @@ std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording);
 // Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
 std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);
 
-// Builds a torch.fx.GraphModule of ATen ops and calls `backend(module, example_inputs, **kwargs)` once. There is one
-// example per entry of Recording::used_inputs, and `kwargs` is a dict or null. The random state and the modes are put
+// Builds a torch.fx.GraphModule of ATen ops and calls `backend(module, example_inputs, **kwargs)` once. The examples
+// are what CompiledGraph::Run() would be given, and `kwargs` is a dict or null. The random state and the modes are put
 // back afterwards. Returns null, with the Python error set, if the backend raises or returns no callable.
 std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,
                                                       absl::Span<PyObject* const> example_inputs, PyObject* kwargs);

@@ -21,11 +21,11 @@ void Checkpoint::SaveWrittenInputs(PyObject* const* passed, const InputData& dat
     const bridge::ExceptionStash stash;
     const Footprint::Input& input = footprint_.inputs[position];
     PyObject* tensor = input.Tensor(passed);
-    const char* bytes = static_cast<const char*>(data[position]);
+    const char* bytes = static_cast<const char*>(data.addresses[position]);
     saved_.push_back({.tensor = Ref::Borrow(tensor),
                       .version = input.is_inference ? Ref() : GetAttr(tensor, "_version"),
                       .history = GetAttr(tensor, "grad_fn"),
-                      .bytes = std::string(bytes, bytes + input.span_bytes)});
+                      .bytes = std::string(bytes, bytes + input.SpanBytes(data))});
   }
 }
 

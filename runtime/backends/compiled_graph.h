@@ -35,10 +35,10 @@ class CompiledGraph {
  public:
   virtual ~CompiledGraph() = default;
 
-  // `inputs` are borrowed: one tensor per entry of Recording::used_inputs, with the facts that were recorded, under the
-  // Modes in which recording began. On kOk, `outputs` receives one new reference per output; otherwise it receives
-  // nothing. Modes are left as they were found. Reentrant, and may release the GIL, so threads may call it at once.
-  // An input that is None gives kRerunEagerly.
+  // `inputs` are borrowed: one tensor per entry of Recording::used_inputs, with the facts that were recorded, and then
+  // an int for each of its symbols, under the Modes in which recording began. On kOk, `outputs` receives one new
+  // reference per output; otherwise it receives nothing. Modes are left as they were found. Reentrant, and may release
+  // the GIL, so threads may call it at once. An input that is None gives kRerunEagerly.
   virtual RunResult Run(PyObject* const* inputs, PyObject** outputs) = 0;
 
   virtual GraphSummary Summary() const = 0;

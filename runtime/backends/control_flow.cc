@@ -45,10 +45,15 @@ class RegionRunner {
   Ref Run(const Tensors& arguments) const { return native_ != nullptr ? RunNative(arguments) : Interpret(arguments); }
 
  private:
+  std::span<const Ref> Symbols(const Tensors& arguments) const {
+    return std::span(arguments).last(recording_.symbols.size());
+  }
+
   Ref RunNative(const Tensors& arguments) const {
     std::vector<PyObject*> inputs;
     inputs.reserve(operands_.size());
     for (const int position : operands_) inputs.push_back(arguments[position].get());
+    for (const Ref& symbol : Symbols(arguments)) inputs.push_back(symbol.get());
     Ref outputs = Ref::Steal(PyTuple_New(std::ssize(recording_.outputs)));
     if (!outputs) return {};
     const RunResult result = native_->Run(inputs.data(), PySequence_Fast_ITEMS(outputs.get()));
@@ -61,7 +66,9 @@ class RegionRunner {
     for (size_t i = 0; i < operands_.size(); ++i) {
       tensors[recording_.program.inputs()[i].index] = arguments[operands_[i]];
     }
-    if (interpreter_->Run(tensors, /*undo_limit=*/0)) return {};
+    tracer::SymbolValues symbols;
+    for (const Ref& symbol : Symbols(arguments)) symbols.push_back(bridge::ToInteger(symbol));
+    if (interpreter_->Run(tensors, symbols, /*undo_limit=*/0)) return {};
     Tensors outputs;
     for (const graph::aten::TensorId id : recording_.outputs) outputs.push_back(tensors[id.index]);
     return TupleOf(outputs);

@@ -29,7 +29,7 @@ void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
 
 Footprint Footprint::Of(const tracer::Recording& recording) {
   const graph::aten::Program& program = recording.program;
-  Footprint footprint;
+  Footprint footprint{.passed_tensors = recording.used_inputs.size(), .symbol_count = recording.symbols.size()};
   int passed = 0;
   for (size_t i = 0; i < recording.inputs.size(); ++i) {
     const graph::aten::Tensor& tensor = program.tensor(program.inputs()[i]);
@@ -37,8 +37,7 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
     footprint.inputs.push_back(
         {.passed = constant == nullptr ? passed++ : -1,
          .constant = constant,
-         .span_bytes =
-             graph::StorageExtent(tensor.layout.sizes, tensor.layout.strides).constant() * ByteSize(tensor.dtype),
+         .span_bytes = graph::StorageExtent(tensor.layout.sizes, tensor.layout.strides) * ByteSize(tensor.dtype),
          .is_inference = recording.inputs[i].is_inference});
   }
   for (int position = 0; position < std::ssize(program.calls()); ++position) {
@@ -63,22 +62,23 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
 bool Footprint::Locate(PyObject* const* passed, InputData& data) const {
   if (std::ranges::any_of(inputs, [passed](const Input& input) { return input.Tensor(passed) == Py_None; }))
     return false;
+  for (size_t i = 0; i < symbol_count; ++i) data.symbols.push_back(PyLong_AsLongLong(passed[passed_tensors + i]));
   // First, because it can move the data of other inputs on the same storage.
   for (const int input : written) {
-    if (!bridge::WritableData(inputs[input].Tensor(passed), inputs[input].span_bytes)) return false;
+    if (!bridge::WritableData(inputs[input].Tensor(passed), inputs[input].SpanBytes(data))) return false;
   }
-  data.resize(inputs.size());
+  data.addresses.resize(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::optional<void*> address = bridge::ReadableData(inputs[i].Tensor(passed), inputs[i].span_bytes);
+    const std::optional<void*> address = bridge::ReadableData(inputs[i].Tensor(passed), inputs[i].SpanBytes(data));
     if (!address) return false;
-    data[i] = *address;
+    data.addresses[i] = *address;
   }
   return true;
 }
 
 bool Footprint::HasOverlap(const InputData& data) const {
-  const auto begin = [&](size_t i) { return reinterpret_cast<intptr_t>(data[i]); };
-  const auto end = [&](size_t i) { return begin(i) + inputs[i].span_bytes; };
+  const auto begin = [&](size_t i) { return reinterpret_cast<intptr_t>(data.addresses[i]); };
+  const auto end = [&](size_t i) { return begin(i) + inputs[i].SpanBytes(data); };
   for (const size_t target : written) {
     for (size_t other = 0; other < inputs.size(); ++other) {
       if (other != target && std::max(begin(target), begin(other)) < std::min(end(target), end(other))) return true;

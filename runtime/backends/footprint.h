@@ -8,12 +8,16 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "graph/size_context.h"
 #include "tracer/recording/recording.h"
 
 namespace dynamo::runtime {
 
-// The addresses of a program's inputs on one run.
-using InputData = absl::InlinedVector<void*, 16>;
+// What a program is given on one run.
+struct InputData {
+  absl::InlinedVector<void*, 16> addresses;
+  tracer::SymbolValues symbols;
+};
 
 // What a recording touches outside itself, and where it may fail. Borrows the recording's constants.
 struct Footprint {
@@ -22,9 +26,10 @@ struct Footprint {
   struct Input {
     int passed = -1;               // Its position among the tensors that the caller passes,
     PyObject* constant = nullptr;  // unless it is this constant.
-    int64_t span_bytes = 0;        // From its first element to the end of its last.
+    graph::Size span_bytes;        // From its first element to the end of its last.
     bool is_inference = false;
 
+    int64_t SpanBytes(const InputData& data) const { return Evaluate(span_bytes, data.symbols); }
     PyObject* Tensor(PyObject* const* passed_tensors) const { return passed >= 0 ? passed_tensors[passed] : constant; }
   };
 
@@ -36,7 +41,9 @@ struct Footprint {
   bool HasOverlap(const InputData& data) const;
 
   std::vector<Input> inputs;  // One per input of the program.
-  std::vector<int> written;   // Positions in `inputs`.
+  size_t passed_tensors = 0;
+  size_t symbol_count = 0;
+  std::vector<int> written;  // Positions in `inputs`.
   bool draws_random = false;
   // It calls custom ops, and a Journal can stand for all those calls: none writes a tensor or lies in a region.
   bool journaled = false;

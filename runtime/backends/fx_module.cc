@@ -1,11 +1,15 @@
 #include "runtime/backends/fx_module.h"
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "bridge/torch/python_api.h"
+#include "graph/size_context.h"
 #include "runtime/backends/interpreter.h"
 
 namespace dynamo::runtime {
@@ -17,10 +21,22 @@ using bridge::NewTuple;
 using bridge::Ref;
 using graph::aten::TensorId;
 
-Ref IntTuple(graph::SizeSpan sizes) {
-  std::vector<Ref> items;
-  for (const int64_t size : tracer::Constants(sizes)) items.push_back(bridge::NewInt(size));
-  return NewTuple(std::span<const Ref>(items));
+// Where the value of a symbol can be read.
+struct SymbolPlace {
+  TensorId input;
+  const char* method = nullptr;
+  int64_t dim = 0;
+};
+
+std::optional<SymbolPlace> FindSymbol(const graph::aten::Program& program, graph::Size symbol) {
+  for (const TensorId id : program.inputs()) {
+    const graph::aten::Layout& layout = program.tensor(id).layout;
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+      if (SameForm(layout.sizes[dim], symbol)) return SymbolPlace{id, "size", dim};
+      if (SameForm(layout.strides[dim], symbol)) return SymbolPlace{id, "stride", dim};
+    }
+  }
+  return std::nullopt;
 }
 
 bool SetExample(const Ref& node, const Ref& example) {
@@ -72,6 +88,7 @@ class FxBuilder {
   // FX wants all placeholders first.
   bool AddInputs() {
     for (const bool constants : {false, true}) {
+      if (constants && !AddSymbolInputs()) return false;
       for (int count = 0, i = 0; i < std::ssize(recording_.inputs); ++i) {
         const Ref& constant = recording_.inputs[i].constant;
         if (static_cast<bool>(constant) != constants) continue;
@@ -83,6 +100,40 @@ class FxBuilder {
       }
     }
     return true;
+  }
+
+  bool AddSymbolInputs() {
+    return std::ranges::all_of(recording_.symbols, [&](graph::Size symbol) {
+      return FindSymbol(recording_.program, symbol) ||
+             NoteSize(symbol, CallMethod(graph_.get(), "placeholder", {NewString(symbol.ToString()).get()}));
+    });
+  }
+
+  Ref NoteSize(graph::Size size, const Ref& node) {
+    const bool noted =
+        node && (fake_mode_ == nullptr || SetExample(node, bridge::NewInt(Evaluate(size, recording_.hints))));
+    return noted ? sizes_[size] = node : Ref();
+  }
+
+  // An int, or the node that computes it.
+  Ref SizeNode(graph::Size size) {
+    if (size.is_constant()) return bridge::NewInt(size.constant());
+    if (const auto known = sizes_.find(size); known != sizes_.end()) return known->second;
+    const auto apply = [&](const char* module, const char* name, graph::Size a, graph::Size b) {
+      const Ref first = SizeNode(a);
+      return NoteSize(size, AddNode(bridge::Import(module, name).get(), NewTuple({first.get(), SizeNode(b).get()})));
+    };
+    const auto& [coefficient, atom] = size.terms().back();
+    const graph::Size last = size.offset() != 0 ? size.offset() : atom->self * coefficient;
+    if (!SameForm(last, size)) return apply("operator", "add", size - last, last);
+    if (coefficient != 1) return apply("operator", "mul", atom->self, coefficient);
+    if (const std::optional<SymbolPlace> place = FindSymbol(recording_.program, size)) {
+      const Ref args = NewTuple({nodes_[place->input.index].get(), bridge::NewInt(place->dim).get()});
+      return NoteSize(size, CallMethod(graph_.get(), "call_method", {NewString(place->method).get(), args.get()}));
+    }
+    constexpr const char* kFunctions[] = {"", "mul", "floordiv", "mod", "sym_min", "sym_max"};  // By graph::Atom::Kind.
+    return apply(atom->kind < graph::Atom::Kind::kMin ? "operator" : "torch",
+                 kFunctions[static_cast<size_t>(atom->kind)], atom->lhs, atom->rhs);
   }
 
   Ref AddNode(PyObject* function, const Ref& args, PyObject* kwargs = Py_None) {
@@ -99,8 +150,9 @@ class FxBuilder {
   bool AddCall(int position) {
     const graph::aten::Call& call = recording_.program.calls()[position];
     const tracer::PythonCall& python = recording_.calls[position];
-    const auto [args, kwargs] =
-        tracer::BuildArguments(call, python, [&](TensorId id) { return nodes_[id.index].get(); });
+    const auto [args, kwargs] = tracer::BuildArguments(
+        call, python, [&](TensorId id) { return nodes_[id.index].get(); },
+        [&](graph::Size size) { return SizeNode(size); });
     const Ref node = AddNode(python.op->overload.get(), args, kwargs ? kwargs.get() : Py_None);
     if (!node || !SetStackTrace(node, python.location)) return false;
     for (size_t k = 0; k < call.results.size(); ++k) {
@@ -115,9 +167,11 @@ class FxBuilder {
     return !returns_sequence || AnnotateSequence(node, call, python);
   }
 
+  Ref Hints(graph::SizeSpan sizes) const { return bridge::NewIntegerTuple(tracer::Constants(sizes, recording_.hints)); }
+
   Ref ExampleOf(TensorId id) const {
     const graph::aten::Tensor& tensor = recording_.program.tensor(id);
-    const Ref args = NewTuple({IntTuple(tensor.layout.sizes).get(), IntTuple(tensor.layout.strides).get()});
+    const Ref args = NewTuple({Hints(tensor.layout.sizes).get(), Hints(tensor.layout.strides).get()});
     const Ref kwargs = args ? Ref::Steal(Py_BuildValue(
                                   "{sOss}", "dtype", bridge::DtypeOf(static_cast<int>(tensor.dtype)), "device", "meta"))
                             : Ref();
@@ -158,10 +212,20 @@ class FxBuilder {
   const Ref constants_ = Ref::Steal(PyDict_New());
   const Ref graph_ = bridge::Call(bridge::Import("torch.fx", "Graph").get());
   std::vector<Ref> nodes_;  // By TensorId.
+  absl::flat_hash_map<graph::Size, Ref> sizes_;
   bool grad_enabled_;
 };
 
 }  // namespace
+
+std::vector<PyObject*> FxArguments(const tracer::Recording& recording, PyObject* const* passed) {
+  std::vector<PyObject*> arguments(passed, passed + recording.used_inputs.size());
+  for (size_t i = 0; i < recording.symbols.size(); ++i) {
+    if (!FindSymbol(recording.program, recording.symbols[i]))
+      arguments.push_back(passed[recording.used_inputs.size() + i]);
+  }
+  return arguments;
+}
 
 Ref BuildFxModule(const tracer::Recording& recording, absl::Span<const TensorId> outputs, PyObject* fake_mode) {
   return FxBuilder(recording, fake_mode).Build(outputs);

@@ -69,11 +69,11 @@ Interpreter::Interpreter(const tracer::Recording& recording, const std::vector<i
   }
 }
 
-std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, int undo_limit) const {
+std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const {
   const ReplayScope scope;
   for (const Step& step : steps_) {
     const Call& call = recording_.program.calls()[step.call];
-    const Ref returned = MakeCall(recording_, step.call, [&](TensorId id) { return tensors[id.index].get(); });
+    const Ref returned = MakeCall(recording_, step.call, symbols, [&](TensorId id) { return tensors[id.index].get(); });
     if (!returned) return step.call;
     for (int k = 0; k < std::ssize(call.results); ++k) {
       Ref& slot = tensors[call.results[k].index];
@@ -83,7 +83,7 @@ std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, int undo_limit) c
         if (slot) continue;
       }
       slot = CheckedResult(
-          recording_, step.call, k, returned.get(),
+          recording_, step.call, symbols, k, returned.get(),
           step.call < undo_limit && !call.effects.external ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
       if (!slot) return step.call;
     }

@@ -29,7 +29,7 @@ class Interpreter {
   // `tensors` is indexed by TensorId, and starts with those that the calls read and do not make. On failure, returns
   // the position of the call that failed, with the Python error set. A result with unforeseen strides is a failure
   // before position `undo_limit`, and is copied into the foreseen ones after.
-  std::optional<int> Run(std::vector<bridge::Ref>& tensors, int undo_limit) const;
+  std::optional<int> Run(std::vector<bridge::Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const;
 
  private:
   struct Step {

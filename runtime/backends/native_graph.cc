@@ -21,6 +21,7 @@
 #include "runtime/backends/checkpoint.h"
 #include "runtime/backends/control_flow.h"
 #include "runtime/backends/interpreter.h"
+#include "runtime/backends/sized_graph.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -80,10 +81,10 @@ std::vector<int> VersionBumps(const tracer::Recording& recording, const graph::a
   return bumps;
 }
 
-class NativeGraph final : public CompiledGraph {
+class NativeGraph final : public Variant {
  public:
-  NativeGraph(std::unique_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan,
-              const std::vector<int>& view_calls)
+  NativeGraph(std::shared_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan,
+              const std::vector<int>& view_calls, std::span<const graph::Condition> conditions)
       : aten_(std::move(aten)),
         footprint_(aten_->footprint()),
         plan_(std::move(plan)),
@@ -91,13 +92,14 @@ class NativeGraph final : public CompiledGraph {
         views_(recording(), view_calls),
         version_bumps_(VersionBumps(recording(), lowered, view_calls)),
         outputs_(std::move(lowered.outputs)),
-        opaque_calls_(std::move(lowered.opaque_calls)) {
+        opaque_calls_(std::move(lowered.opaque_calls)),
+        conditions_(conditions.begin(), conditions.end()) {
     for (const graph::Output& output : lowered.graph.outputs()) {
       const graph::TensorType& type = lowered.graph.type(output.value);
       buffers_.push_back({.scalar_type = static_cast<int>(type.dtype),
-                          .sizes = tracer::Constants(type.sizes),
-                          .strides = tracer::Constants(output.strides),
-                          .bytes = graph::StorageExtent(type.sizes, output.strides).constant() * ByteSize(type.dtype)});
+                          .sizes = type.sizes,
+                          .strides = output.strides,
+                          .bytes = graph::StorageExtent(type.sizes, output.strides) * ByteSize(type.dtype)});
     }
   }
 
@@ -106,25 +108,33 @@ class NativeGraph final : public CompiledGraph {
     if (!footprint_.Locate(inputs, input_data)) return RunResult::kRerunEagerly;
     if (footprint_.HasOverlap(input_data)) return aten_->Run(inputs, outputs);
 
+    const std::span<const int64_t> symbols = input_data.symbols;
     Checkpoint checkpoint(footprint_);
     Tensors buffers;
     absl::InlinedVector<void*, 4> buffer_data;
     for (const Buffer& buffer : buffers_) {
-      buffers.push_back(bridge::NewTensor(buffer.scalar_type, buffer.sizes, buffer.strides));
+      buffers.push_back(bridge::NewTensor(buffer.scalar_type, tracer::Constants(buffer.sizes, symbols),
+                                          tracer::Constants(buffer.strides, symbols)));
       if (!buffers.back()) return checkpoint.Fail(/*undoable=*/true);
-      buffer_data.push_back(bridge::ReadableData(buffers.back().get(), buffer.bytes).value_or(nullptr));
+      buffer_data.push_back(
+          bridge::ReadableData(buffers.back().get(), Evaluate(buffer.bytes, symbols)).value_or(nullptr));
     }
 
-    AtenHost host(recording(), opaque_calls_);
-    const codegen::RunStatus status = host.Run(*plan_, input_data, buffer_data, release_gil_);
+    AtenHost host(recording(), opaque_calls_, symbols);
+    const codegen::RunStatus status = host.Run(*plan_, input_data.addresses, buffer_data, release_gil_);
     if (status != codegen::RunStatus::kOk) {
       if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
       return checkpoint.Fail(!host.made_external_call() || footprint_.journaled);
     }
     for (const int input : version_bumps_) bridge::BumpVersion(footprint_.inputs[input].Tensor(inputs));
-    if (!views_.empty()) return DeliverWithViews(inputs, buffers, outputs);
+    if (!views_.empty()) return DeliverWithViews(inputs, symbols, buffers, outputs);
     for (const OutputSource& source : outputs_) *outputs++ = Py_NewRef(Origin(source, inputs, buffers));
     return RunResult::kOk;
+  }
+
+  bool Accepts(std::span<const int64_t> symbols) const override {
+    return plan_->Accepts(symbols) &&
+           std::ranges::all_of(conditions_, [&](const auto& each) { return each.HoldsFor(symbols); });
   }
 
   GraphSummary Summary() const override {
@@ -151,9 +161,9 @@ class NativeGraph final : public CompiledGraph {
 
   struct Buffer {
     int scalar_type = 0;
-    bridge::Integers sizes;
-    bridge::Integers strides;
-    int64_t bytes = 0;
+    graph::Sizes sizes;
+    graph::Sizes strides;
+    graph::Size bytes;
   };
 
   const tracer::Recording& recording() const { return aten_->recording(); }
@@ -164,7 +174,8 @@ class NativeGraph final : public CompiledGraph {
     return is_input ? footprint_.inputs[source.index].Tensor(inputs) : buffers[source.index].get();
   }
 
-  RunResult DeliverWithViews(PyObject* const* inputs, const Tensors& buffers, PyObject** outputs) const {
+  RunResult DeliverWithViews(PyObject* const* inputs, std::span<const int64_t> symbols, const Tensors& buffers,
+                             PyObject** outputs) const {
     const graph::aten::Program& program = recording().program;
     std::vector<Ref> tensors(program.num_tensors());
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -172,7 +183,7 @@ class NativeGraph final : public CompiledGraph {
       const TensorId origin = outputs_[i].kind == OutputSource::Kind::kBuffer ? id : BaseOf(program, id);
       tensors[origin.index] = Ref::Borrow(Origin(outputs_[i], inputs, buffers));
     }
-    if (views_.Run(tensors, /*undo_limit=*/0)) {
+    if (views_.Run(tensors, symbols, /*undo_limit=*/0)) {
       const bool undoable = footprint_.written.empty() && !footprint_.draws_random;
       return Checkpoint(footprint_).Fail(undoable);
     }
@@ -180,7 +191,7 @@ class NativeGraph final : public CompiledGraph {
     return RunResult::kOk;
   }
 
-  const std::unique_ptr<AtenGraph> aten_;
+  const std::shared_ptr<AtenGraph> aten_;
   const Footprint& footprint_;
   const std::unique_ptr<codegen::Plan> plan_;
   const bool release_gil_;
@@ -188,12 +199,15 @@ class NativeGraph final : public CompiledGraph {
   const std::vector<int> version_bumps_;
   const std::vector<OutputSource> outputs_;
   const std::vector<graph::aten::OpaqueCall> opaque_calls_;
+  const std::vector<graph::Condition> conditions_;
   std::vector<Buffer> buffers_;
 };
 
-// Takes `aten` only on success.
-absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGraph>& aten) {
+absl::StatusOr<std::unique_ptr<Variant>> Generate(const std::shared_ptr<AtenGraph>& aten,
+                                                  std::span<const int64_t> hints) {
   const tracer::Recording& recording = aten->recording();
+  graph::SizeContext sizes(recording.symbols, hints);
+  const graph::SizeContext::Scope scope(&sizes);
   if (recording.needs_gradients) return absl::UnimplementedError("the graph needs gradients");
   // A plan holds its writes back, and would lose them if the custom op raised.
   if (aten->footprint().first_external != Footprint::kNever && !aten->footprint().written.empty()) {
@@ -207,22 +221,22 @@ absl::StatusOr<std::unique_ptr<CompiledGraph>> Generate(std::unique_ptr<AtenGrap
 
   ShareTorchThreadPool();
   PyThreadState* thread = PyEval_SaveThread();
-  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan = codegen::Compile(lowered->graph);
+  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan =
+      codegen::Compile(lowered->graph, {.symbols = recording.symbols, .hints = {hints.begin(), hints.end()}});
   PyEval_RestoreThread(thread);
   if (!plan.ok()) return plan.status();
   const std::vector<int> view_calls = ViewCalls(recording, ViewOutputs(recording, *lowered));
-  return std::make_unique<NativeGraph>(std::move(aten), *std::move(lowered), *std::move(plan), view_calls);
+  return std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), view_calls, sizes.conditions());
 }
 
 }  // namespace
 
 std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording) {
   LinkControlFlow(recording, RegionCode::kNative);
-  auto aten = std::make_unique<AtenGraph>(std::move(recording), "");
-  absl::StatusOr<std::unique_ptr<CompiledGraph>> native = Generate(aten);
+  const auto aten = std::make_shared<AtenGraph>(std::move(recording), "");
+  absl::StatusOr<std::unique_ptr<CompiledGraph>> native = GenerateForAllSizes(aten, Generate);
   if (native.ok()) return *std::move(native);
-  aten->set_reason(std::string(native.status().message()));
-  return aten;
+  return CompileForAten(aten->recording(), std::string(native.status().message()));
 }
 
 }  // namespace dynamo::runtime

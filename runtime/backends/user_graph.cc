@@ -50,7 +50,7 @@ class UserGraph final : public CompiledGraph {
   bool Compile(PyObject* backend, absl::Span<PyObject* const> examples, PyObject* kwargs) {
     const Ref fake_mode = FakeModeForBackend();
     const Ref module = fake_mode ? BuildBackendModule(aten_.recording(), fake_mode.get()) : Ref();
-    const Ref example_tuple = module ? bridge::NewTuple(std::span(examples.data(), examples.size())) : Ref();
+    const Ref example_tuple = module ? bridge::NewTuple(FxArguments(aten_.recording(), examples.data())) : Ref();
     const Ref example_list = example_tuple ? Ref::Steal(PySequence_List(example_tuple.get())) : Ref();
     const Ref args = bridge::NewTuple({module.get(), example_list.get()});
     if (!args) return false;
@@ -106,7 +106,8 @@ class UserGraph final : public CompiledGraph {
  private:
   Ref Invoke(PyObject* const* inputs) const {
     const ReplayScope scope;
-    return Ref::Steal(PyObject_Vectorcall(callable_.get(), inputs, aten_.recording().used_inputs.size(), nullptr));
+    const std::vector<PyObject*> arguments = FxArguments(aten_.recording(), inputs);
+    return Ref::Steal(PyObject_Vectorcall(callable_.get(), arguments.data(), arguments.size(), nullptr));
   }
 
   AtenGraph aten_;

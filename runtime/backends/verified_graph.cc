@@ -6,6 +6,7 @@
 #include "runtime/backends/backends.h"
 #include "runtime/backends/checkpoint.h"
 #include "runtime/backends/footprint.h"
+#include "runtime/backends/fx_module.h"
 #include "runtime/backends/journal.h"
 #include "tracer/recording/compound.h"
 
@@ -35,8 +36,8 @@ struct Reference {
       if (for_autograd || call.op->is_custom) (for_autograd ? autograd_calls : custom_ops).push_back(call.op->overload);
     }
     return bridge::Call(verifier.get(),
-                        {module.get(), NewTuple(std::span(inputs, recording.used_inputs.size())).get(),
-                         NewTuple(written).get(), NewTuple(custom_ops).get(), NewTuple(autograd_calls).get()});
+                        {module.get(), NewTuple(FxArguments(recording, inputs)).get(), NewTuple(written).get(),
+                         NewTuple(custom_ops).get(), NewTuple(autograd_calls).get()});
   }
 
   const tracer::Recording recording;

@@ -28,7 +28,7 @@ bool Filter(PyObject* filter, std::span<const GuardRecord> records, Ref& descrip
     std::ranges::copy(records[i].checks, std::back_inserter(dropped.checks));
     std::ranges::copy(records[i].conditions, std::back_inserter(dropped.conditions));
   }
-  const size_t input_count = capture.recording ? capture.recording->used_inputs.size() : 0;
+  const size_t input_count = capture.recording ? capture.recording->passed_count() : 0;
   capture.guards.Drop(dropped.checks, dropped.conditions, capture.gathered,
                       std::span(capture.gathered).last(input_count));
   descriptions = std::move(kept);

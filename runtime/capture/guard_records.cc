@@ -50,6 +50,8 @@ GuardType TypeOf(const Check& check, const GuardSet& guards) {
       return {"TENSOR_MATCH", 3};
     case Check::Kind::kSame:
       return {"DUPLICATE_INPUT", 2};
+    case Check::Kind::kSizes:
+      return {"SHAPE_ENV", 2};
     case Check::Kind::kDistinct:
       break;
   }
@@ -58,7 +60,7 @@ GuardType TypeOf(const Check& check, const GuardSet& guards) {
 
 // The source that a check is filed under.
 SourceId SubjectOf(const Check& check, const GuardSet& guards) {
-  if (check.kind == Check::Kind::kDistinct) return check.others.front();
+  if (!check.has_source()) return check.others.front();
   return ChecksLengthByCall(check, guards) ? guards.source(check.source).arguments.front() : check.source;
 }
 
@@ -175,7 +177,7 @@ std::vector<GuardRecord> GroupGuards(const GuardSet& guards) {
   for (size_t i = 0; i < guards.parts().checks.size(); ++i) {
     const Check& check = guards.parts().checks[i];
     if (check.kind == Check::Kind::kUsable) continue;
-    const size_t position = check.kind == Check::Kind::kDistinct
+    const size_t position = !check.has_source()
                                 ? records.size()
                                 : record_of.try_emplace(SubjectOf(check, guards), records.size()).first->second;
     if (position == records.size()) records.emplace_back();

@@ -41,13 +41,15 @@ std::shared_ptr<WholeFrame> CaptureWholeFrame(PyObject* function, PyObject* args
   const Ref values = bound ? bridge::NewTuple(std::span<const Ref>(*bound)) : Ref();
   if (!values) return nullptr;
   tracer::NumberHistory history;
+  tracer::TraceSettings settings = CurrentSettings().tracing;
+  settings.dynamic = false;
   Capture capture = tracer::Trace({.function = function,
                                    .code = code,
                                    .values = std::span(PySequence_Fast_ITEMS(values.get()), bound->size()),
                                    .fullgraph = true,
                                    .history = &history,
                                    .wrapper_type = CompiledFunctionType(),
-                                   .settings = CurrentSettings().tracing});
+                                   .settings = settings});
   if (capture.outcome != Capture::Outcome::kReturns) {
     RaiseFailure(capture);
     if (CodeState* state = CodeState::Of(code)) {

@@ -31,8 +31,9 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
   PyObject* filter = nullptr;
   PyObject* listener = nullptr;
   PyObject* verifier = Py_None;
-  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|O", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
-                       &region, &failed, &exported, &filter, &listener, &verifier) == 0) {
+  PyObject* dynamic = Py_None;
+  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|OO", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
+                       &region, &failed, &exported, &filter, &listener, &verifier, &dynamic) == 0) {
     return nullptr;
   }
   auto options = std::make_shared<CompileOptions>(
@@ -46,7 +47,8 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
                      .guard_export = OrNull(exported),
                      .guard_filter = OrNull(filter),
                      .listener = listener != Py_None ? Unbox<CaptureListener>(listener) : nullptr,
-                     .verifier = OrNull(verifier)});
+                     .verifier = OrNull(verifier),
+                     .dynamic = dynamic != Py_None ? std::optional(dynamic == Py_True) : std::nullopt});
   return PyErr_Occurred() != nullptr ? nullptr : Box(std::move(options)).release();
 }
 

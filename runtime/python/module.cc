@@ -22,10 +22,10 @@ PyObject* ResetAll(PyObject* /*module*/, PyObject* /*unused*/) {
 
 bool AddErrors(PyObject* module) {
   const ErrorTypes& errors = Errors();
-  for (PyObject* type :
-       {errors.base, errors.unsupported, errors.backend_failed, errors.invalid_backend,
-        errors.uncaptured_higher_order_op, errors.recompile_limit, errors.user_error, errors.torch_runtime_error,
-        errors.recompile, errors.package, errors.internal, errors.verification, errors.forbidden_call}) {
+  for (PyObject* type : {errors.base, errors.unsupported, errors.backend_failed, errors.invalid_backend,
+                         errors.uncaptured_higher_order_op, errors.recompile_limit, errors.user_error,
+                         errors.torch_runtime_error, errors.recompile, errors.package, errors.internal,
+                         errors.verification, errors.forbidden_call, errors.constraint_violation}) {
     if (type == nullptr || PyModule_AddType(module, bridge::AsType(type)) < 0) return false;
   }
   return true;

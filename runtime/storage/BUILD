@@ -11,6 +11,7 @@ cc_library(
         "//bridge/python:ref",
         "//bridge/torch",
         "//bytecode",
+        "//graph",
         "//graph/aten",
         "//guards",
         "//runtime:frames",

@@ -65,7 +65,7 @@ Capture ReadCapture(CodeState& code, const Site& site, const Datum& data, const 
   const std::vector<guards::SourceId> inputs = data["graph_inputs"].Map(read_id);
   const int64_t output_count = data["graph_outputs"].Int();
   if (graph) capture.recording = ReadGraph(graph);
-  const bool fits = capture.recording ? capture.recording->used_inputs.size() == inputs.size() &&
+  const bool fits = capture.recording ? capture.recording->passed_count() == inputs.size() &&
                                             std::cmp_equal(capture.recording->output_count, output_count)
                                       : inputs.empty() && output_count == 0;
   if (!fits) Refuse("the graph is not the one that this entry was compiled with");
@@ -102,7 +102,7 @@ CodeState& StateOf(const Datum& code) {
 
 Datum WriteEntry(const FrameAtSite& frame, const Capture& capture) {
   const std::span gathered(capture.gathered);
-  const size_t input_count = capture.recording ? capture.recording->used_inputs.size() : 0;
+  const size_t input_count = capture.recording ? capture.recording->passed_count() : 0;
   return Datum::Dict({{"code", Ref::Borrow(reinterpret_cast<PyObject*>(frame.code.code()))},
                       {"start", WritePoint(frame.site.point)},
                       {"outcome", kOutcomes.at(static_cast<size_t>(capture.outcome))},

@@ -55,7 +55,7 @@ bool HasPartsOfItsKind(const Compound& compound) {
 
 }  // namespace
 
-graph::aten::Layout CheckedLayout(std::span<const int64_t> sizes, std::span<const int64_t> strides, int64_t offset) {
+void CheckLayout(std::span<const int64_t> sizes, std::span<const int64_t> strides, int64_t offset) {
   if (sizes.size() != strides.size()) Refuse("a tensor needs one stride for each size");
   graph::aten::Layout layout{{sizes.begin(), sizes.end()}, {strides.begin(), strides.end()}, offset};
   graph::Size elements = 1;  // These saturate. An empty dimension counts as 1, so that it hides no other.
@@ -69,7 +69,6 @@ graph::aten::Layout CheckedLayout(std::span<const int64_t> sizes, std::span<cons
       offset > kMostElements) {
     Refuse("malformed data: a tensor's sizes, strides or offset are out of range");
   }
-  return layout;
 }
 
 void CheckNesting(PyObject* value) {

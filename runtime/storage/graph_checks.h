@@ -15,7 +15,7 @@
 namespace dynamo::runtime::storage {
 
 // No size or stride is negative, and no count of elements or bytes can overflow.
-graph::aten::Layout CheckedLayout(std::span<const int64_t> sizes, std::span<const int64_t> strides, int64_t offset);
+void CheckLayout(std::span<const int64_t> sizes, std::span<const int64_t> strides, int64_t offset);
 
 // The lists in `value` are not nested too deeply to walk, as one that holds itself is.
 void CheckNesting(PyObject* value);

@@ -12,7 +12,9 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "graph/aten/op_table.h"
+#include "graph/size_context.h"
 #include "runtime/storage/graph_checks.h"
+#include "runtime/storage/size_data.h"
 #include "tracer/recording/arguments.h"
 #include "tracer/recording/compound.h"
 
@@ -48,9 +50,9 @@ Datum WriteTensor(const Program& program, TensorId id) {
   const auto& [dtype, layout, storage] = program.tensor(id);
   const TensorId base = program.storage(storage).base;
   return Datum::Dict({{"dtype", WriteDtype(dtype)},
-                      {"sizes", Datum::List(tracer::Constants(layout.sizes))},
-                      {"strides", Datum::List(tracer::Constants(layout.strides))},
-                      {"offset", layout.offset.constant()},
+                      {"sizes", Datum::List(layout.sizes, WriteSize)},
+                      {"strides", Datum::List(layout.strides, WriteSize)},
+                      {"offset", WriteSize(layout.offset)},
                       {"base", base != id ? WriteId(base) : Datum()}});
 }
 
@@ -67,22 +69,35 @@ Datum WriteCompound(const Call& call, const Compound& compound) {
                       {"function", compound.op.function}});
 }
 
+// An int or a list of them that the call's Python side does not hold. Otherwise absent.
+Datum WriteSymbolicArgument(const graph::aten::Argument& argument) {
+  if (const auto* symbolic = std::get_if<graph::aten::SymbolicInt>(&argument)) return WriteSize(symbolic->value);
+  if (const auto* number = std::get_if<graph::Scalar>(&argument)) return number->AsInt();
+  const auto* sizes = std::get_if<graph::Sizes>(&argument);
+  return sizes != nullptr ? Datum::List(*sizes, WriteSize) : Datum();
+}
+
 // Adds the arguments that were passed, by the names of their parameters.
 void WriteArguments(const Call& call, const PythonCall& python, Datum& data) {
   Datum values = Datum::Dict({});
   Datum tensors = Datum::Dict({});
+  Datum sizes = Datum::Dict({});
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     PyObject* name = python.op->parameters[i].name;
     if (const auto* id = std::get_if<TensorId>(&call.arguments[i])) {
       tensors.Set(name, WriteId(*id));
     } else if (const auto* ids = std::get_if<graph::aten::TensorList>(&call.arguments[i])) {
       if (python.arguments[i]) tensors.Set(name, Datum::List(*ids, WriteId));
+    } else if (const Datum size =
+                   python.arguments[i].get() == Py_None ? WriteSymbolicArgument(call.arguments[i]) : Datum()) {
+      sizes.Set(name, size);
     } else {
       values.Set(name, python.arguments[i]);
     }
   }
   data.Set("values", values);
   data.Set("tensors", tensors);
+  if (PyDict_Size(sizes.object().get()) > 0) data.Set("sizes", sizes);
 }
 
 Datum WriteCall(const Call& call, const PythonCall& python) {
@@ -122,6 +137,15 @@ class GraphReader {
 
   Recording Read(const Datum& data) && {
     if (depth_ > kDeepestRegion) Refuse("malformed data: graphs are nested too deeply");
+    recording_.symbols = ReadSymbols(data.Find("symbols"));
+    recording_.hints = data.Find("hints").Map(&Datum::Int);
+    const auto is_in_range = [](graph::Size symbol, int64_t hint) {
+      return symbol.range().min <= hint && hint <= symbol.range().max;
+    };
+    if (!std::ranges::equal(recording_.symbols, recording_.hints, is_in_range))
+      Refuse("malformed data: a symbol has no hint in its range");
+    graph::SizeContext sizes(recording_.symbols, recording_.hints);
+    const graph::SizeContext::Scope scope(&sizes);
     for (const Datum& tensor : data["tensors"].Items()) AddTensor(tensor);
     for (const Datum& input : data["inputs"].Items()) AddInput(input);
     recording_.locations = data["locations"].Map([](const Datum& location) {
@@ -130,6 +154,8 @@ class GraphReader {
     recording_.default_dtype = ReadDtype(data["default_dtype"]);
     recording_.grad_enabled = data["grad_enabled"].Bool();
     recording_.needs_gradients = data["needs_gradients"].Bool();
+    recording_.requires_grad = data.Find("requires_grad").Map(&Datum::Bool);
+    if (recording_.requires_grad.size() != tensors_.size()) recording_.requires_grad.clear();
     recording_.program = Program(tensors_, storages_, inputs_, {});  // All that inference reads.
     MadeTensors made(recording_.program);
     for (const TensorId id : inputs_) made.AddInput(id);
@@ -150,9 +176,12 @@ class GraphReader {
   }
 
   void AddTensor(const Datum& data) {
-    graph::aten::Tensor tensor{.dtype = ReadDtype(data["dtype"]),
-                               .layout = CheckedLayout(data["sizes"].Map(&Datum::Int), data["strides"].Map(&Datum::Int),
-                                                       data["offset"].Int())};
+    graph::aten::Tensor tensor{
+        .dtype = ReadDtype(data["dtype"]),
+        .layout = {ReadSizes(data["sizes"], recording_.symbols), ReadSizes(data["strides"], recording_.symbols),
+                   ReadSize(data["offset"], recording_.symbols)}};
+    CheckLayout(tracer::Constants(tensor.layout.sizes, recording_.hints),
+                tracer::Constants(tensor.layout.strides, recording_.hints), HintOf(tensor.layout.offset));
     if (const Datum base = data.Find("base")) {
       tensor.storage = tensors_[ReadId(base).index].storage;
     } else {
@@ -180,7 +209,7 @@ class GraphReader {
       ReadCompound(data["op"], compound, call, python);
     } else {
       python.op = &FindOperator(data["op"].Text());
-      ReadArguments(data["values"], data["tensors"], call, python);
+      ReadArguments(data["values"], data["tensors"], data.Find("sizes"), call, python);
     }
     call.name = python.op->name;
     if (python.op->changes_metadata && tracer::Operands(call).empty()) Refuse("a call in place needs a tensor");
@@ -200,7 +229,8 @@ class GraphReader {
     return call;
   }
 
-  void ReadArguments(const Datum& values, const Datum& tensors, Call& call, PythonCall& python) const {
+  void ReadArguments(const Datum& values, const Datum& tensors, const Datum& sizes, Call& call,
+                     PythonCall& python) const {
     const auto no_tensor = [](PyObject*) -> absl::StatusOr<TensorId> {
       return absl::InvalidArgumentError("a tensor is among the plain arguments of a call");
     };
@@ -210,15 +240,28 @@ class GraphReader {
         python.arguments.push_back(Ref::Borrow(Py_None));
         continue;
       }
+      if (const Datum size = sizes ? sizes.Find(parameter.name) : Datum()) {
+        call.arguments.push_back(ReadSymbolicArgument(size));
+        python.arguments.push_back(Ref::Borrow(Py_None));
+        continue;
+      }
       const Ref& passed = python.arguments.emplace_back(values.Find(parameter.name).object());
       if (passed) CheckNesting(passed.get());
       PyObject* value = passed ? passed.get() : parameter.default_value.get();
       call.arguments.push_back(OrRefuse(tracer::ToArgument(parameter, value != nullptr ? value : Py_None, no_tensor)));
     }
     const auto given = std::ranges::count_if(python.arguments, [](const Ref& passed) { return passed.get(); });
-    if (given != PyDict_Size(values.object().get()) + PyDict_Size(tensors.object().get())) {
+    if (given != PyDict_Size(values.object().get()) + PyDict_Size(tensors.object().get()) +
+                     (sizes ? PyDict_Size(sizes.object().get()) : 0)) {
       Refuse(absl::StrCat("the parameters of the op ", python.op->qualified_name, " have changed"));
     }
+  }
+
+  graph::aten::Argument ReadSymbolicArgument(const Datum& data) const {
+    if (PyList_Check(data.object().get())) return ReadSizes(data, recording_.symbols);
+    const graph::Size size = ReadSize(data, recording_.symbols);
+    if (size.is_constant()) return graph::Scalar::FromInt(size.constant());
+    return graph::aten::SymbolicInt{size};
   }
 
   graph::aten::Argument ReadTensorArgument(const Datum& data) const {
@@ -241,6 +284,11 @@ class GraphReader {
     python.op = &compound.op;
     python.arguments.assign(operands.size(), Ref::Borrow(Py_None));
     call.arguments.assign(operands.begin(), operands.end());
+    for (const Region& region : compound.regions) {
+      if (!SameForms(region.recording.symbols, recording_.symbols))
+        Refuse("malformed data: a region has other symbols");
+    }
+    tracer::PassSymbols(recording_.symbols, recording_.hints, call, python);
   }
 
   Region ReadRegion(const Datum& data, const std::vector<TensorId>& operands) const {
@@ -304,14 +352,20 @@ Datum WriteGraph(const Recording& recording) {
   const auto write_location = [](const tracer::SourceLocation& location) {
     return Datum::Dict({{"file", location.file}, {"line", location.line}});
   };
-  return Datum::Dict({{"tensors", Datum::List(Positions(program.num_tensors()), write_tensor)},
-                      {"inputs", Datum::List(Positions(program.inputs().size()), write_input)},
-                      {"calls", Datum::List(Positions(program.calls().size()), write_call)},
-                      {"outputs", Datum::List(recording.outputs, WriteId)},
-                      {"locations", Datum::List(recording.locations, write_location)},
-                      {"default_dtype", WriteDtype(recording.default_dtype)},
-                      {"grad_enabled", recording.grad_enabled},
-                      {"needs_gradients", recording.needs_gradients}});
+  return Datum::Dict(
+      {{"tensors", Datum::List(Positions(program.num_tensors()), write_tensor)},
+       {"inputs", Datum::List(Positions(program.inputs().size()), write_input)},
+       {"calls", Datum::List(Positions(program.calls().size()), write_call)},
+       {"outputs", Datum::List(recording.outputs, WriteId)},
+       {"locations", Datum::List(recording.locations, write_location)},
+       {"default_dtype", WriteDtype(recording.default_dtype)},
+       {"grad_enabled", recording.grad_enabled},
+       {"symbols", WriteSymbols(recording.symbols)},
+       {"hints", recording.hints.empty() ? Datum() : Datum::List(recording.hints)},
+       {"requires_grad", recording.requires_grad.empty()
+                             ? Datum()
+                             : Datum::List(recording.requires_grad, [](bool flag) { return Datum(flag); })},
+       {"needs_gradients", recording.needs_gradients}});
 }
 
 Recording ReadGraph(const Datum& data) { return GraphReader(/*depth=*/0).Read(data); }

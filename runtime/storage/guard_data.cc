@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 
+#include "runtime/storage/size_data.h"
 #include "tracer/conditions.h"
 
 namespace dynamo::runtime::storage {
@@ -18,8 +19,9 @@ using guards::SourceId;
 // In the order of the enums. A stored name never changes.
 constexpr std::array kSourceKinds = {"function",      "local",   "constant",       "item", "element",
                                      "instance_dict", "pointer", "type_attribute", "call"};
-constexpr std::array kCheckKinds = {"present", "absent", "type", "is",       "equals", "length",
-                                    "keys",    "tensor", "same", "distinct", "layout", "usable"};
+constexpr std::array kCheckKinds = {"present", "absent", "type",     "is",     "equals", "length", "keys",
+                                    "tensor",  "same",   "distinct", "layout", "usable", "sizes"};
+constexpr std::array kRelations = {"zero", "non_zero", "non_negative"};
 static_assert(kSourceKinds.size() == static_cast<size_t>(Source::Kind::kLast) + 1);
 static_assert(kCheckKinds.size() == static_cast<size_t>(Check::Kind::kLast) + 1);
 
@@ -74,6 +76,24 @@ std::shared_ptr<const TensorFacts> ReadFacts(const Datum& data) {
                         data["requires_grad"].Bool(), data["inference"].Bool())));
 }
 
+Datum WriteSizeFacts(const guards::SizeFacts& facts) {
+  const auto write = [](const graph::Condition& condition) {
+    return Datum::Dict(
+        {{"size", WriteSize(condition.size)}, {"is", kRelations[static_cast<size_t>(condition.relation)]}});
+  };
+  return Datum::Dict({{"symbols", WriteSymbols(facts.symbols)}, {"conditions", Datum::List(facts.conditions, write)}});
+}
+
+std::shared_ptr<const guards::SizeFacts> ReadSizeFacts(const Datum& data) {
+  if (!data) return nullptr;
+  auto facts = std::make_shared<guards::SizeFacts>(ReadSymbols(data["symbols"]));
+  facts->conditions = data["conditions"].Map([&](const Datum& condition) {
+    return graph::Condition{ReadSize(condition["size"], facts->symbols),
+                            static_cast<graph::Condition::Relation>(condition["is"].Among(kRelations, "relation"))};
+  });
+  return facts;
+}
+
 Datum WriteCheck(const Check& check) {
   return Datum::Dict({{"kind", kCheckKinds[static_cast<size_t>(check.kind)]},
                       {"source", WriteId(check.source)},
@@ -81,6 +101,7 @@ Datum WriteCheck(const Check& check) {
                       {"length", check.length != 0 ? check.length : Datum()},
                       {"others", WriteIds(check.others)},
                       {"tensor", check.facts != nullptr ? WriteFacts(*check.facts) : Datum()},
+                      {"sizes", check.sizes != nullptr ? WriteSizeFacts(*check.sizes) : Datum()},
                       {"origin", check.origin >= 0 ? check.origin : Datum()}});
 }
 
@@ -92,7 +113,8 @@ Check ReadCheck(const Datum& data) {
           .length = IntOrZero(data.Find("length")),
           .others = data.Find("others").Map(ReadId),
           .facts = ReadFacts(data.Find("tensor")),
-          .origin = origin ? origin.Index(kAnyIndex) : -1};
+          .origin = origin ? origin.Index(kAnyIndex) : -1,
+          .sizes = ReadSizeFacts(data.Find("sizes"))};
 }
 
 Datum WriteCondition(const std::pair<std::string, guards::Condition>& described) {

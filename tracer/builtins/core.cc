@@ -1,4 +1,6 @@
 // The functions of the `builtins` module, and its number and string types.
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/code.h"
@@ -11,6 +13,7 @@
 #include "tracer/model/iteration.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/values.h"
 
 namespace dynamo::tracer {
@@ -130,7 +133,8 @@ Ref DivMod(Tracer& t, PyObject* callee, Args& args) {
 
 PyObject* ForceItem(PyObject* /*self*/, PyObject* item) {
   const Object* lazy = AsObject(item, Object::Kind::kLazy);
-  return lazy != nullptr && lazy->tracer != nullptr ? Force(*lazy->tracer, item).release() : Py_NewRef(item);
+  return lazy != nullptr && lazy->tracer != nullptr && !lazy->size ? Force(*lazy->tracer, item).release()
+                                                                   : Py_NewRef(item);
 }
 
 PyObject* SumArguments(PyObject* /*self*/, PyObject* numbers) {
@@ -144,6 +148,10 @@ Ref Sum(Tracer& t, PyObject* callee, Args& args) {
   if (args.Are(1) && (TypeOf(t, args[0]) == &PyList_Type || TypeOf(t, args[0]) == &PyTuple_Type)) {
     Args numbers;
     numbers.positional = CD_TRY(Collect(t, args[0]));
+    const auto is_int = [&t](const Ref& number) { return TypeOf(t, number) == &PyLong_Type; };
+    if (std::ranges::any_of(numbers.positional, IsSymbolic) && std::ranges::all_of(numbers.positional, is_int)) {
+      return Inspecting(t, callee, args);
+    }
     if (Ref total = AreVaryingNumbers(t, numbers)
                         ? Computed(t, CFunction<"sum_arguments", SumArguments>(), numbers, "sum({}, ...)")
                         : Ref())

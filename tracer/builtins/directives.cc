@@ -27,7 +27,7 @@ Ref Stop(Tracer& t, PyObject* callee, Args& args) {
 
 Ref IsCompiling(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return Bool(true); }
 
-// Every size is a constant already.
+// A mark counts when a tensor enters a graph, which this one has.
 Ref MarkStatic(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return None(); }
 
 // PyTorch forbids these to its own tracer. They only set attributes.

@@ -10,6 +10,8 @@
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/numbers.h"
+#include "tracer/model/shapes.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/torch_function.h"
 #include "tracer/model/values.h"
@@ -57,7 +59,8 @@ Ref StorageOffset(Tracer& t, PyObject* callee, Args& args) {
   if (tensor == nullptr) return Unmodelled(t, callee);
   if (tensor->existed()) return Computed(t, callee, {tensor->self()}, "{}.storage_offset()");
   PyObject* stand_in = CD_TRY(StandIn(t, *tensor));
-  return t.recorder.MadeSince(0, stand_in) ? bridge::Call(callee, {stand_in}) : Unmodelled(t, callee);
+  return t.recorder.MadeSince(0, stand_in) ? SizeValue(t, t.recorder.TensorOf(stand_in).layout.offset)
+                                           : Unmodelled(t, callee);
 }
 
 // Its enumerators are constants, so their methods can really be called.
@@ -92,9 +95,10 @@ void AddTorchModels(Registry& registry) {
   // Once PyTorch's compiler has run, every new nn.Module reports to it, which changes nothing that a program can see.
   registry.AddUnimported("torch/_dynamo/mutation_guard.py", "GenerationTracker.tag", Ignored);
   registry.Add("torch.nn.modules.lazy", "LazyModuleMixin._infer_parameters", InitializeLazyModule);
-  add("device Size finfo iinfo _nn._parse_to", Concretely);
+  add("Size", ShapeModel);
+  add("device finfo iinfo _nn._parse_to", Concretely);
 
-  registry.Add("torch", "broadcast_shapes", Concretely);
+  registry.Add("torch", "broadcast_shapes", BroadcastShapesModel);
   registry.Add("torch", "Tensor.storage_offset", StorageOffset);
   registry.Add("torch", "_check_with", CheckCondition);
   AddEnumerationModels(registry, bridge::TorchAttr("_C._SDPBackend"));

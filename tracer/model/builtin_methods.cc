@@ -12,6 +12,7 @@
 #include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/shapes.h"
 #include "tracer/model/values.h"
 
 namespace dynamo::tracer {
@@ -166,7 +167,9 @@ Ref CallBuiltinMethod(Tracer& t, PyObject* descriptor, Args args) {
   if (args.size() == 0 || !IsA(t, args[0], owner)) return BadCall(t);
   if (Ref result = CD_TRY(CallCommonSlot(t, descriptor, name, args))) return result;
 
-  Ref self = CD_TRY(Force(t, args[0]));
+  if (Ref result = owner == Types().size ? CD_TRY(CallShapeMethod(t, name, args)) : Ref()) return result;
+
+  Ref self = CD_TRY(owner == Types().size ? Concrete(t, args[0]) : Force(t, args[0]));
   Object* object = AsObject(self);
   if (object == nullptr) {
     if (name == "__enter__") return Unmodelled(t, descriptor);  // That of torch.device pushes a mode.

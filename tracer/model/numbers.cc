@@ -3,11 +3,32 @@
 #include <algorithm>
 
 #include "bridge/torch/python_api.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/values.h"
 #include "tracer/number_history.h"
+#include "tracer/recording/recorder.h"
 
 namespace dynamo::tracer {
 namespace {
+
+// Whether the settings let this number become an input.
+bool MayVary(Tracer& t, const Object& number) {
+  if (number.type() == &PyFloat_Type) return !t.settings.specialize_float;
+  return !t.settings.specialize_int &&
+         (t.settings.allow_unspec_int_on_nn_module || !IsReachedThroughModule(t, number.source));
+}
+
+// Whether this is an int among the frame's values, or in a container there, under `dynamic=True`.
+bool VariesAtOnce(Tracer& t, const Object& number) {
+  if (!t.settings.symbolic_at_once() || number.type() != &PyLong_Type) return false;
+  const guards::Source* source = &t.guards.source(number.source);
+  while (source->kind == guards::Source::Kind::kElement || source->kind == guards::Source::Kind::kItem) {
+    source = &t.guards.source(source->parent);
+  }
+  return source->kind == guards::Source::Kind::kLocal;
+}
+
+}  // namespace
 
 bool IsReachedThroughModule(Tracer& t, guards::SourceId source) {
   PyTypeObject* module = bridge::AsType(bridge::TorchAttr("nn.Module"));
@@ -18,21 +39,13 @@ bool IsReachedThroughModule(Tracer& t, guards::SourceId source) {
   return false;
 }
 
-// Whether the settings let this number become an input.
-bool MayVary(Tracer& t, const Object& number) {
-  if (number.type() == &PyFloat_Type) return !t.settings.specialize_float;
-  return !t.settings.specialize_int &&
-         (t.settings.allow_unspec_int_on_nn_module || !IsReachedThroughModule(t, number.source));
-}
-
-}  // namespace
-
 bool IsVarying(Tracer& t, Value value) {
   Object* lazy = AsObject(value, Object::Kind::kLazy);
   if (lazy == nullptr || lazy->resolved || (lazy->type() != &PyLong_Type && lazy->type() != &PyFloat_Type))
     return false;
-  if (!lazy->varying && !t.history.empty() && MayVary(t, *lazy)) {
-    lazy->varying = t.history.IsVarying(t.guards.NameOf(lazy->source), lazy->real.get());
+  if (lazy->size) return !t.recorder.sizes().Simplify(*lazy->size).is_constant();
+  if (!lazy->varying && (!t.history.empty() || t.settings.symbolic_at_once()) && MayVary(t, *lazy)) {
+    lazy->varying = VariesAtOnce(t, *lazy) || t.history.IsVarying(t.guards.NameOf(lazy->source), lazy->real.get());
   }
   return lazy->varying;
 }
@@ -49,6 +62,7 @@ bool AreVaryingNumbers(Tracer& t, const Args& args) {
 }
 
 Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view pattern) {
+  if (Ref symbolic = OnSizes(t, function, args)) return symbolic;
   std::vector<PyObject*> reals;
   std::vector<guards::SourceId> sources;
   for (const Ref& value : args.positional) {

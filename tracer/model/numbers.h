@@ -12,6 +12,8 @@ namespace dynamo::tracer {
 
 bool IsVarying(Tracer& t, Value value);
 
+bool IsReachedThroughModule(Tracer& t, guards::SourceId source);
+
 // Whether all the values are ints, floats or bools, and one is varying.
 bool AreVaryingNumbers(Tracer& t, const Args& args);
 

@@ -8,6 +8,7 @@
 #include "tracer/model/containers.h"
 #include "tracer/model/fields.h"
 #include "tracer/model/iteration.h"
+#include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/values.h"
 
@@ -120,7 +121,10 @@ Ref Binary(Tracer& t, BinaryOperator op, Value a, Value b, bool in_place) {
   Ref left = CD_TRY(Operand(t, a));
   Ref right = CD_TRY(Operand(t, b));
   const auto is_raw = [](Value v) { return AsObject(v) == nullptr || AsObject(v)->kind == Object::Kind::kLazy; };
-  if (is_raw(left) && is_raw(right)) {
+  // PyTorch's own concatenation would pin the other tuple's items.
+  const bool joins_shapes = (Py_IS_TYPE(left.get(), Types().size) && PyTuple_Check(right.get())) ||
+                            (Py_IS_TYPE(right.get(), Types().size) && PyTuple_Check(left.get()));
+  if (is_raw(left) && is_raw(right) && !(joins_shapes && op == BinaryOperator::kAdd && !t.symbols.empty())) {
     left = CD_TRY(Force(t, left));
     right = CD_TRY(Force(t, right));
     if (op == BinaryOperator::kRemainder && (PyUnicode_Check(left.get()) || PyBytes_Check(left.get()))) {

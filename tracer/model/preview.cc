@@ -39,7 +39,9 @@ Done RunCalls(const Recording& recording, std::vector<Ref>& tensors) {
     const graph::aten::Call& call = recording.program.calls()[i];
     const PythonCall& python = recording.calls[i];
     if (python.compound != nullptr || call.effects.external) return Failure{};
-    const PythonArguments given = BuildArguments(call, python, [&](TensorId id) { return tensors[id.index].get(); });
+    const PythonArguments given = BuildArguments(
+        call, python, [&](TensorId id) { return tensors[id.index].get(); },
+        [&](graph::Size size) { return bridge::NewInt(Evaluate(size, recording.hints)); });
     const Ref returned =
         CD_TRY(Ref::Steal(PyObject_Call(python.op->overload.get(), CD_TRY(given.args.get()), given.kwargs.get())));
     for (size_t k = 0; k < call.results.size(); ++k) {

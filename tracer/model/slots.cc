@@ -6,6 +6,7 @@
 #include "tracer/model/calls.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/values.h"
 
 namespace dynamo::tracer {
@@ -82,7 +83,8 @@ PyObject* CallSlot(PyObject* self, PyObject* positional, PyObject* keywords) {
 PyObject* CompareSlot(PyObject* self, PyObject* other, int op) {
   return Returning(self, [&](Tracer& t) -> Ref {
     // Containers take identical items for equal without asking, but C cannot see that two traced values are one.
-    return op == Py_EQ && CD_TRY(Is(t, self, other)) ? Bool(true) : Compare(t, op, self, other);
+    const bool is_size = IsSymbolic(self) || IsSymbolic(other);  // Asking which object it is would pin it.
+    return op == Py_EQ && !is_size && CD_TRY(Is(t, self, other)) ? Bool(true) : Compare(t, op, self, other);
   });
 }
 

@@ -14,13 +14,19 @@
 #include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/dynamic_inputs.h"
 #include "tracer/model/instances.h"
+#include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/shapes.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/torch_function.h"
 #include "tracer/model/values.h"
 #include "tracer/model/varying_operands.h"
+#include "tracer/recording/arguments.h"
 #include "tracer/recording/recorder.h"
+#include "tracer/recording/sym_int.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -43,7 +49,8 @@ bool IsNumpyNumber(const Object& object) {
 }
 
 Ref ToTorch(Tracer& t, Value value) {
-  Ref forced = CD_TRY(Force(t, value));
+  if (const auto size = IsVarying(t, value) ? CD_TRY(AsSize(t, value)) : std::nullopt) return NewSymInt(*size);
+  Ref forced = PySlice_Check(value) ? Own(value) : CD_TRY(Force(t, value));  // Forcing a slice would pin its bounds.
   if (Object* tensor = AsObject(forced, Kind::kTensor)) return Own(CD_TRY(StandIn(t, *tensor)));
   if (const Object* object = AsObject(forced, Kind::kInstance)) {
     if (PyType_IsSubtype(object->type(), bridge::TensorType()) != 0 ||
@@ -66,7 +73,12 @@ Ref ToTorch(Tracer& t, Value value) {
 }
 
 Ref FromTorch(Tracer& t, Value result) {
+  if (Py_IS_TYPE(result, Types().size) && HasSymInt(result)) {
+    return NewShape(t, ItemsOf(CD_TRY(FromTorch(t, CD_TRY(bridge::NewTuple(ItemsOf(result)))))));
+  }
   if (IsPlainValue(result)) return Own(result);
+  if (const std::optional<graph::Size> size = SizeInSymInt(result)) return SizeValue(t, *size);
+  if (Ref decided = DecidedValue(result)) return decided;
   if (PyTuple_Check(result) || PyList_Check(result)) return MapSequence(t, result, FromTorch);
   if (!IsStandIn(result))
     return t.Break(Reason::kTensorOperation, absl::StrCat("it returns a ", Py_TYPE(result)->tp_name));
@@ -110,11 +122,31 @@ Maybe<bool> DeclinesOperand(Tracer& t, std::string_view name, const Args& args) 
          !CD_TRY(Lookup(t, type, CD_NAME("__torch_function__")));
 }
 
+// Has the next attempt keep every size in an argument of a torch function constant.
+void AvoidSymbols(Tracer& t, PyObject* argument) {
+  if (const std::optional<graph::Size> size = SizeInSymInt(argument)) LearnToAvoid(t, *size);
+  if (PyTuple_Check(argument) || PyList_Check(argument)) {
+    for (PyObject* item : ItemsOf(argument)) AvoidSymbols(t, item);
+  } else if (PySlice_Check(argument)) {
+    const auto* slice = reinterpret_cast<PySliceObject*>(argument);
+    for (PyObject* bound : {slice->start, slice->stop, slice->step}) AvoidSymbols(t, bound);
+  } else if (IsStandIn(argument)) {
+    const graph::aten::Layout& layout = t.recorder.TensorOf(argument).layout;
+    for (const graph::Size size : layout.sizes) LearnToAvoid(t, size);
+    for (const graph::Size stride : layout.strides) LearnToAvoid(t, stride);
+    LearnToAvoid(t, layout.offset);
+  }
+}
+
 }  // namespace
 
 Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   const std::string_view name = NameOf(function);
   if (Ref result = CD_TRY(CallOverride(t, function, name, args))) return result;
+  if (Object* tensor = name == "__len__" && args.Are(1) ? CD_TRY(AsTensor(t, args[0])) : nullptr) {
+    const graph::Sizes sizes = t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))).layout.sizes;
+    if (!sizes.empty()) return SizeValue(t, sizes[0]);
+  }
   if (CD_TRY(DeclinesOperand(t, name, args))) return Own(Py_NotImplemented);
   if (CD_TRY(TakeRequiresGrad(t, args))) {
     Ref made = CD_TRY(CallTorch(t, function, std::move(args)));
@@ -142,6 +174,10 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
                    "failure could not undo");
   }
   if (result.kind == CallResult::Kind::kReturned) return FromTorch(t, result.value);
+  if (result.raised_by_torch) {
+    for (const Ref& argument : args.positional) AvoidSymbols(t, argument.get());
+    for (const Args::Keyword& keyword : args.keywords) AvoidSymbols(t, keyword.value.get());
+  }
   return Refuse(t, {result.kind == CallResult::Kind::kRaises ? absl::StatusCode::kInvalidArgument
                                                              : absl::StatusCode::kUnimplemented,
                     result.reason});
@@ -161,7 +197,10 @@ Maybe<Object*> AsTensor(Tracer& t, Value value) {
 PyObject* StandIn(Tracer& t, Object& tensor) {
   if (tensor.payload) return tensor.payload.get();
   absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor.real.get());
-  absl::StatusOr<Ref> stand_in = facts.ok() ? t.recorder.AddInput(tensor.real.get()) : facts.status();
+  const std::optional<graph::aten::Layout> symbolic =
+      facts.ok() ? CD_TRY(ChooseSymbolicLayout(t, tensor, *facts)) : std::nullopt;
+  absl::StatusOr<Ref> stand_in =
+      facts.ok() ? t.recorder.AddInput(tensor.real.get(), symbolic ? &*symbolic : nullptr) : facts.status();
   if (!stand_in.ok()) {
     return t.Break(Reason::kUnsupportedTensor,
                    absl::StrCat(Describe(t, tensor.self()), ": ", stand_in.status().message()));

@@ -10,6 +10,8 @@
 #include "tracer/model/containers.h"
 #include "tracer/model/library_types.h"
 #include "tracer/model/numbers.h"
+#include "tracer/model/shapes.h"
+#include "tracer/model/sizes.h"
 #include "tracer/number_history.h"
 #include "tracer/recording/recorder.h"
 
@@ -124,12 +126,16 @@ Ref CopyImmutable(Tracer& t, const Object& lazy) {
 }
 
 Ref Resolve(Tracer& t, Object& lazy) {
+  if (IsSymbolic(lazy.self())) return DecideSymbolic(t, lazy);
   PyObject* real = lazy.real.get();
   const bool guarded = t.guards.source(lazy.source).kind != guards::Source::Kind::kConstant;
   if (IsSingleton(real) || IsConstantObject(real)) {
     if (guarded) t.guards.ExpectIs(lazy.source, real);
     return IsSingleton(real) ? lazy.real : Constant(t, real);
   }
+  const auto is_int = [](PyObject* item) { return PyLong_CheckExact(item); };
+  if (guarded && Py_IS_TYPE(real, Types().size) && std::ranges::all_of(ItemsOf(real), is_int))
+    return ResolveShape(t, lazy);
   if (IsPlainValue(real)) {
     if (t.last_chance && (IsVarying(t, lazy.self()) || (lazy.varying && PyUnicode_Check(real)))) {
       return t.Break(Reason::kKeepsChanging, t.guards.NameOf(lazy.source));
@@ -313,6 +319,8 @@ Ref Concrete(Tracer& t, Value value) {
   }
   const Nesting nesting = CD_TRY(Nesting::Enter(t));
   if (object == nullptr) return ConcreteContainer(t, forced.get());
+  if (object->type() == Types().size)
+    return bridge::Call(object->class_object.get(), {CD_TRY(Concrete(t, object->payload)).get()});
   // The copy is of the builtin class, which has none of a mapping's own `__missing__` or `__getitem__`.
   if (PayloadType(object->type()) == nullptr || PyExceptionClass_Check(object->class_object.get()) ||
       (PyType_IsSubtype(object->type(), &PyDict_Type) != 0 && object->type() != &PyDict_Type)) {
@@ -328,7 +336,7 @@ PyTypeObject* TypeOf(Tracer& t, Value value) {
     const Heap::Origin* origin = PyExceptionInstance_Check(value) ? t.heap.OriginOf(value) : nullptr;
     return origin != nullptr ? AsObject(origin->owner)->type() : Py_TYPE(value);
   }
-  if (object->kind != Kind::kLazy || object->resolved) return object->type();
+  if (object->kind != Kind::kLazy || object->resolved || IsSymbolic(value)) return object->type();
   // A module's class can be assigned, although the builtin one is immutable.
   const bool is_fixed = t.guards.source(object->source).kind == guards::Source::Kind::kConstant &&
                         IsImmutable(object->type()) && object->type() != &PyModule_Type;

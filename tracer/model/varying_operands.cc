@@ -10,6 +10,7 @@
 #include "bridge/torch/python_api.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/sizes.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/values.h"
 #include "tracer/recording/recorder.h"
@@ -149,7 +150,7 @@ Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, A
 }
 
 Maybe<Ref> RowAtVaryingIndex(Tracer& t, PyObject* get_item, const Args& args) {
-  if (!args.Are(2) || !IsVarying(t, args[1]) || TypeOf(t, args[1]) != &PyLong_Type) return Ref();
+  if (!args.Are(2) || !IsVarying(t, args[1]) || IsSymbolic(args[1]) || TypeOf(t, args[1]) != &PyLong_Type) return Ref();
   Object* tensor = CD_TRY(AsTensor(t, args[0]));
   // The guards run under the caller's grad mode, which may not be that of this line.
   if (tensor == nullptr || !tensor->existed() || CD_TRY(RequiresGrad(t, *tensor))) return Ref();

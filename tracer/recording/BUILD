@@ -21,6 +21,9 @@ cc_library(
         "script_function.cc",
         "script_function.h",
         "stand_in.cc",
+        "sym_int.cc",
+        "symbols.cc",
+        "symbols.h",
     ],
     hdrs = [
         "arguments.h",
@@ -30,6 +33,7 @@ cc_library(
         "recorder.h",
         "recording.h",
         "stand_in.h",
+        "sym_int.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

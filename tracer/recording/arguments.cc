@@ -11,6 +11,7 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "tracer/recording/stand_in.h"
+#include "tracer/recording/sym_int.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -67,7 +68,7 @@ absl::Status CheckNested(PyObject* value, TensorPlaces places, int nesting) {
     }
     return absl::OkStatus();
   }
-  if (IsPlainAtom(value)) return absl::OkStatus();
+  if (IsPlainAtom(value) || SizeInSymInt(value)) return absl::OkStatus();
   if (bridge::IsTensor(value)) return absl::UnimplementedError("an argument is a tensor that is not a graph input");
   return absl::UnimplementedError(absl::StrCat("an argument is a ", Py_TYPE(value)->tp_name));
 }
@@ -84,10 +85,14 @@ Argument ToPlainArgument(PyObject* value) {
   if (const std::optional<int64_t> number = AsInt64(value)) return graph::Scalar::FromInt(*number);
   if (PyFloat_Check(value)) return graph::Scalar::FromDouble(PyFloat_AS_DOUBLE(value));
   if (PyUnicode_Check(value)) return bridge::Str(value);
+  if (const std::optional<graph::Size> size = SizeInSymInt(value)) {
+    return size->is_constant() ? Argument(graph::Scalar::FromInt(size->constant())) : graph::aten::SymbolicInt{*size};
+  }
   if (!IsSequence(value)) return HostConstant{};
   graph::Sizes numbers;
   for (PyObject* item : Items(value)) {
-    const std::optional<int64_t> number = PyBool_Check(item) ? item == Py_True : AsInt64(item);
+    std::optional<graph::Size> number = PyBool_Check(item) ? item == Py_True : AsInt64(item);
+    if (!number) number = SizeInSymInt(item);
     if (!number) return HostConstant{};
     numbers.push_back(*number);
   }
@@ -125,6 +130,10 @@ absl::StatusOr<Argument> ToTensorList(PyObject* value,
 }  // namespace
 
 absl::Status CheckPlainData(PyObject* value, TensorPlaces places) { return CheckNested(value, places, 0); }
+
+bool HasSymInt(PyObject* value) {
+  return IsSequence(value) ? std::ranges::any_of(Items(value), HasSymInt) : SizeInSymInt(value).has_value();
+}
 
 bool AnyTensor(PyObject* value, absl::FunctionRef<bool(PyObject*)> test) {
   if (!IsSequence(value)) return bridge::IsTensor(value) && test(value);

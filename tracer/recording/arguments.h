@@ -22,6 +22,9 @@ absl::Status CheckPlainData(PyObject* value, TensorPlaces places);
 // Whether a tuple or list, at any depth, or `value` itself is a tensor that satisfies `test`.
 bool AnyTensor(PyObject* value, absl::FunctionRef<bool(PyObject*)> test);
 
+// The same for a symbolic int.
+bool HasSymInt(PyObject* value);
+
 // Converts one argument of an op. Refuses devices other than the CPU, layouts other than strided, and pinned memory.
 absl::StatusOr<graph::aten::Argument> ToArgument(
     const Operator::Parameter& parameter, PyObject* value,

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "absl/functional/function_ref.h"
+#include "graph/size_context.h"
 #include "tracer/recording/recording.h"
 
 namespace dynamo::tracer {
@@ -20,9 +21,9 @@ bool IsView(const Result& result) {
 }
 
 // The end of the part of its storage that a tensor covers.
-int64_t EndInBytes(graph::DType dtype, const graph::aten::Layout& layout) {
+graph::Size EndInBytes(graph::DType dtype, const graph::aten::Layout& layout) {
   const graph::Size extent = graph::StorageExtent(layout.sizes, layout.strides);
-  return extent == 0 ? 0 : (layout.offset + extent).constant() * graph::ByteSize(dtype);
+  return extent == 0 ? 0 : (layout.offset + extent) * graph::ByteSize(dtype);
 }
 
 bool AnyOut(const Call& call, const Operator& op, absl::FunctionRef<bool(TensorId)> holds) {
@@ -44,6 +45,8 @@ bool DependsOnData(const Program& program, const Call& call, const Operator& op)
     });
   }
   if (op.name == "repeat_interleave.Tensor" || op.name == "one_hot") {
+    if (const auto* symbolic = std::get_if<graph::aten::SymbolicInt>(&call.arguments[1]))
+      return Holds(Less(symbolic->value, 0));
     const auto* size = std::get_if<graph::Scalar>(&call.arguments[1]);
     return size == nullptr || size->AsInt() < 0;
   }
@@ -101,7 +104,9 @@ absl::Status CheckViews(const Program& program, const Call& call, absl::Span<con
     if (result.kind == Result::Kind::kRestrided && source == base && InputBehind(program, source) >= 0) {
       return absl::UnimplementedError("it changes the shape or strides of an input in place");
     }
-    if (EndInBytes(result.dtype, result.layout) > EndInBytes(program.tensor(base).dtype, program.tensor(base).layout)) {
+    // The rule of a row has seen to that.
+    if (call.row == nullptr && Holds(Less(EndInBytes(program.tensor(base).dtype, program.tensor(base).layout),
+                                          EndInBytes(result.dtype, result.layout)))) {
       return absl::UnimplementedError("it views memory beyond the tensor that it is given");
     }
   }

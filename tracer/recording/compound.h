@@ -22,7 +22,8 @@ struct Region {
   const graph::aten::Tensor& output(size_t index) const { return recording.program.tensor(recording.outputs[index]); }
 };
 
-// It takes tensors, its `leading` operands and then those that its regions read, and returns a tuple of tensors.
+// It takes tensors, its `leading` operands and then those that its regions read, and returns a tuple of tensors. If it
+// has regions, the values of the recording's symbols follow the tensors.
 struct Compound {
   enum class Kind : uint8_t {
     kAutograd,  // Has no region. Each result has the memory of the operand at its position.
@@ -43,5 +44,8 @@ struct Compound {
   std::vector<Region> regions;
   Operator op;
 };
+
+// Has a call with regions take `symbols` after its tensors, and makes them the symbols of those regions.
+void PassSymbols(graph::SizeSpan symbols, std::span<const int64_t> hints, graph::aten::Call& call, PythonCall& python);
 
 }  // namespace dynamo::tracer

@@ -14,6 +14,8 @@
 #include "tracer/recording/call_checks.h"
 #include "tracer/recording/probe.h"
 #include "tracer/recording/stand_in.h"
+#include "tracer/recording/sym_int.h"
+#include "tracer/recording/symbols.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -99,8 +101,6 @@ OpLog::OpLog(const bridge::Modes& modes) : inference_(modes.inference()) {
   recording_.grad_enabled = modes.grad_enabled();
 }
 
-absl::StatusOr<Ref> OpLog::AddInput(PyObject* tensor) { return AddProgramInput(tensor, /*is_constant=*/false); }
-
 void OpLog::SetLocation(std::string_view file, int line) {
   std::vector<SourceLocation>& locations = recording_.locations;
   if (!locations.empty() && locations.back().line == line && locations.back().file == file) return;
@@ -147,22 +147,34 @@ absl::Status OpLog::MarkUnversioned(PyObject* stand_in) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Ref> OpLog::AddProgramInput(PyObject* tensor, bool is_constant) {
+absl::StatusOr<Ref> OpLog::AddInput(PyObject* tensor, const Layout* symbolic) {
   const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor);
   if (!facts.ok()) return facts.status();
-  const graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
-                                     .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
-                                                .strides = {facts->strides().begin(), facts->strides().end()}}};
+  graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
+                               .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
+                                          .strides = {facts->strides().begin(), facts->strides().end()}}};
+  if (symbolic != nullptr) metadata.layout = *symbolic;
   // Being a leaf is not guarded. It only decides whether a write is allowed, which autograd checks on each run.
   Gradient gradient = Gradient::kNone;
   if (facts->requires_grad()) {
     gradient = bridge::IsTrue(bridge::GetAttr(tensor, "is_leaf")) ? Gradient::kLeaf : Gradient::kWithHistory;
   }
+  return AddInput(metadata, gradient, facts->is_inference());
+}
+
+absl::StatusOr<Ref> OpLog::AddInput(const graph::aten::Tensor& metadata, Gradient gradient, bool is_inference) {
   Ref stand_in = NewStandIn(metadata, gradient);
   if (!stand_in) return PythonFailure();
   const TensorId id = recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides);
-  recording_.inputs.push_back({Ref::Borrow(is_constant ? tensor : nullptr), facts->is_inference()});
-  if (absl::Status status = Bind(id, stand_in, {.inference = facts->is_inference()}); !status.ok()) return status;
+  recording_.inputs.push_back({.is_inference = is_inference});
+  const Entry traits = {.inference = is_inference, .began_with_gradient = gradient != Gradient::kNone};
+  if (absl::Status status = Bind(id, stand_in, traits); !status.ok()) return status;
+  return stand_in;
+}
+
+absl::StatusOr<Ref> OpLog::AddConstant(PyObject* tensor) {
+  absl::StatusOr<Ref> stand_in = AddInput(tensor, nullptr);
+  if (stand_in.ok()) recording_.inputs.back().constant = Ref::Borrow(tensor);
   return stand_in;
 }
 
@@ -179,7 +191,7 @@ absl::StatusOr<Ref> OpLog::LiftConstant(PyObject* tensor) {
     const Ref kwargs = args ? Ref::Steal(Py_BuildValue("{sO}", "dtype", facts->dtype())) : Ref();
     return kwargs ? Record(**op, args.get(), kwargs.get()) : PythonFailure();
   }
-  const absl::StatusOr<Ref> input = AddProgramInput(tensor, /*is_constant=*/true);
+  const absl::StatusOr<Ref> input = AddConstant(tensor);
   if (!input.ok()) return input.status();
   const Ref args = bridge::NewTuple({input->get()});
   return args ? Record(**op, args.get(), nullptr) : PythonFailure();
@@ -203,6 +215,12 @@ absl::Status OpLog::Bind(TensorId id, Ref stand_in, Entry traits) {
 }
 
 absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* kwargs) {
+  // Composite ops ask this of their arguments, and only sizes decide it.
+  if (op.name == "is_same_size" && Owns(PyTuple_GET_ITEM(args, 0)) && Owns(PyTuple_GET_ITEM(args, 1))) {
+    const bool same =
+        TensorOf(PyTuple_GET_ITEM(args, 0)).layout.sizes == TensorOf(PyTuple_GET_ITEM(args, 1)).layout.sizes;
+    return Ref::Borrow(bridge::PyBoolean(same));
+  }
   if (op.name == "lift_fresh") {
     PyObject* tensor = PyTuple_GET_ITEM(args, 0);
     return IsStandIn(tensor) ? Ref::Borrow(tensor) : LiftConstant(tensor);
@@ -223,7 +241,6 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
   if (op.name == "detach" && left_inference) {
     return absl::UnimplementedError("it detaches an inference tensor outside inference mode");
   }
-  // Composite ops ask this of their arguments, and only sizes decide it.
   if (op.name == "is_same_size") return pending->structure;
   NoteIrreversible(*pending);
   return Append(*std::move(pending));
@@ -241,12 +258,18 @@ absl::StatusOr<OpLog::Pending> OpLog::ReadCall(const Operator& op, PyObject* arg
     if (passed == nullptr && kwargs != nullptr) passed = PyDict_GetItem(kwargs, parameter.name);
     PyObject* value = passed != nullptr ? passed : parameter.default_value.get();
     if (value == nullptr) value = Py_None;
+    const Ref decided = DecidedValue(value);
+    if (decided) passed = value = decided.get();
     if ((parameter.written || op.is_view) && AnyTensor(value, [](PyObject* tensor) { return !IsStandIn(tensor); })) {
       return absl::UnimplementedError("it aliases a tensor that PyTorch made outside the dispatcher");
     }
     absl::StatusOr<Argument> argument = ToArgument(parameter, value, [&](PyObject* tensor) { return IdOf(tensor); });
     if (!argument.ok()) return argument.status();
-    pending.python.arguments.push_back(Ref::Borrow(TensorsIn(*argument).empty() ? passed : Py_None));
+    const bool is_symbolic = !sizes_.symbols().empty() && HasSymInt(value);
+    if (is_symbolic && std::holds_alternative<graph::aten::HostConstant>(*argument)) {
+      return absl::UnimplementedError("an argument mixes symbolic sizes with other values");
+    }
+    pending.python.arguments.push_back(Ref::Borrow(TensorsIn(*argument).empty() && !is_symbolic ? passed : Py_None));
     pending.call.arguments.push_back(*std::move(argument));
   }
   return pending;
@@ -422,6 +445,14 @@ bool OpLog::NeedsGradients() const {
   return differentiates && (escapes || std::ranges::any_of(recording_.inputs, &ProgramInput::is_inference));
 }
 
+std::vector<bool> OpLog::RequiresGradByTensor() const {
+  std::vector<bool> flags;
+  flags.reserve(entries_.size());
+  for (const Entry& entry : entries_) flags.push_back(RequiresGrad(entry.stand_in));
+  for (const TensorId id : recording_.program.inputs()) flags[id.index] = entries_[id.index].began_with_gradient;
+  return flags;
+}
+
 absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
   for (PyObject* output : outputs) {
     const auto found = ids_.find(output);
@@ -429,6 +460,7 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
     recording_.outputs.push_back(found->second);
   }
   recording_.needs_gradients = recording_.needs_gradients || NeedsGradients();
+  if (recording_.needs_gradients) recording_.requires_grad = RequiresGradByTensor();
   recording_.output_count = outputs.size();
   recording_.call_count = recording_.calls.size();
 
@@ -440,6 +472,7 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
     if (caller_numbers[kept] >= 0) recording_.used_inputs.push_back(caller_numbers[kept]);
     recording_.inputs.push_back(std::move(all_inputs[kept]));
   }
+  SettleSymbols(recording_, sizes_);
   return std::move(recording_);
 }
 

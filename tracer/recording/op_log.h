@@ -12,6 +12,7 @@
 #include "bridge/python/ref.h"
 #include "bridge/torch/modes.h"
 #include "graph/aten/program.h"
+#include "graph/size_context.h"
 #include "tracer/recording/compound.h"
 #include "tracer/recording/operator.h"
 #include "tracer/recording/recording.h"
@@ -25,7 +26,11 @@ class OpLog {
  public:
   explicit OpLog(const bridge::Modes& modes);
 
-  absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor);
+  graph::SizeContext& sizes() { return sizes_; }
+  // See the Recorder's methods of this name.
+  absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor, const graph::aten::Layout* symbolic);
+  absl::StatusOr<bridge::Ref> AddInput(const graph::aten::Tensor& metadata, Gradient gradient,
+                                       bool is_inference = false);
   void SetLocation(std::string_view file, int line);
   // Whether the caller of the ops that follow is under autocast, which a dispatch handler cannot see.
   void SetAutocast(bool enabled) { autocast_ = enabled; }
@@ -71,6 +76,7 @@ class OpLog {
     // Views inherit these.
     bool unversioned = false;
     bool inference = false;
+    bool began_with_gradient = false;  // Only an input's counts.
   };
   // A call that is not in the program yet.
   struct Pending {
@@ -80,7 +86,7 @@ class OpLog {
     bridge::Ref structure;  // What the op returns, with a tensor or an Ellipsis for each result.
   };
 
-  absl::StatusOr<bridge::Ref> AddProgramInput(PyObject* tensor, bool is_constant);
+  absl::StatusOr<bridge::Ref> AddConstant(PyObject* tensor);
   absl::StatusOr<bridge::Ref> LiftConstant(PyObject* tensor);
   absl::StatusOr<TensorId> IdOf(PyObject* tensor);
   absl::Status Bind(TensorId id, bridge::Ref stand_in, Entry traits);
@@ -100,7 +106,10 @@ class OpLog {
                                                           absl::Span<const Gradient> gradients);
 
   bool NeedsGradients() const;
+  std::vector<bool> RequiresGradByTensor() const;
 
+  graph::SizeContext sizes_;
+  const graph::SizeContext::Scope scope_{&sizes_};
   bool inference_;
   bool autocast_ = false;
   bool gave_input_history_ = false;

@@ -12,6 +12,7 @@
 #include "tracer/recording/op_log.h"
 #include "tracer/recording/operator.h"
 #include "tracer/recording/script_function.h"
+#include "tracer/recording/sym_int.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -53,7 +54,7 @@ absl::Status CheckCanSkipKernels(const Modes& modes, PyObject* args, PyObject* k
 
 // Whether this is an LSTM that is better recorded step by step, as PyTorch expands it without MKL-DNN, than as one op
 // per layer. The steps become generated kernels, but each takes time to record.
-bool IsShortLstm(const Modes& modes, PyObject* callable, PyObject* args) {
+bool IsShortLstm(const OpLog& log, const Modes& modes, PyObject* callable, PyObject* args) {
   constexpr int64_t kMaxSteps = 512;
   enum : uint8_t {
     kInput,
@@ -73,12 +74,12 @@ bool IsShortLstm(const Modes& modes, PyObject* callable, PyObject* args) {
   if (modes.grad_enabled() || modes.autocast() || !IsStandIn(argument(kInput)) || !PyBool_Check(argument(kHasBiases))) {
     return false;
   }
-  const bridge::Integers sizes = bridge::ToIntegers(bridge::GetAttr(argument(kInput), "shape"));
+  const graph::Sizes& sizes = log.TensorOf(argument(kInput)).layout.sizes;
   const int64_t passes =
       bridge::ToInteger(Ref::Borrow(argument(kLayers))) * (argument(kBidirectional) == Py_True ? 2 : 1);
   const bool drops = argument(kTrain) == Py_True && bridge::IsTrue(Ref::Borrow(argument(kDropout)));
   return !drops && bridge::GetAttr(argument(kInput), "dtype").get() == TorchAttr("float32") && sizes.size() == 3 &&
-         sizes[argument(kBatchFirst) == Py_True ? 1 : 0] * passes <= kMaxSteps;
+         graph::HintOf(sizes[argument(kBatchFirst) == Py_True ? 1 : 0]) * passes <= kMaxSteps;
 }
 
 // Unless it needs gradients, eager has a kernel for this that returns a new contiguous tensor. On tensors like ours,
@@ -115,11 +116,12 @@ Ref Invoke(CallKind kind, PyObject* callable, PyObject* args, PyObject* kwargs) 
 class Recorder::Impl {
  public:
   OpLog& log() { return log_; }
+  bool has_refused() const { return !refusal_.ok(); }
 
-  absl::StatusOr<Ref> AddInput(PyObject* tensor) {
+  absl::StatusOr<Ref> AddInput(PyObject* tensor, const graph::aten::Layout* symbolic) {
     std::optional<QuietScope> no_inference;
     if (Modes::Current().inference()) no_inference.emplace(/*in_inference_mode=*/true);
-    return log_.AddInput(tensor);
+    return log_.AddInput(tensor, symbolic);
   }
 
   absl::StatusOr<Ref> Call(PyObject* callable, PyObject* args, PyObject* kwargs) {
@@ -137,8 +139,8 @@ class Recorder::Impl {
     log_.SetAutocast(modes.autocast());
     const QuietScope quiet(log_.inference());
     Ref result = handler_.Intercept([&] {
-      return IsShortLstm(modes, callable, args) ? CallWithoutMkldnn(callable, args, kwargs)
-                                                : Invoke(kind_, callable, args, kwargs);
+      return IsShortLstm(log_, modes, callable, args) ? CallWithoutMkldnn(callable, args, kwargs)
+                                                      : Invoke(kind_, callable, args, kwargs);
     });
     const std::string exception = result ? "" : bridge::TakeExceptionText();
     // PyTorch's argument parser swallows some exceptions, so a refusal counts even if the call returned.
@@ -185,9 +187,8 @@ class Recorder::Impl {
 
  private:
   absl::StatusOr<Ref> Copy(PyObject* stand_in, graph::SizeSpan strides) {
-    const Ref shape =
-        bridge::NewTuple({stand_in, bridge::NewIntegerTuple(Constants(log_.TensorOf(stand_in).layout.sizes)).get(),
-                          bridge::NewIntegerTuple(Constants(strides)).get()});
+    const Ref shape = bridge::NewTuple(
+        {stand_in, NewSymIntTuple(log_.TensorOf(stand_in).layout.sizes).get(), NewSymIntTuple(strides).get()});
     const absl::StatusOr<Ref> empty = Call(TorchAttr("Tensor.new_empty_strided"), shape.get(), nullptr);
     if (!empty.ok()) return empty.status();
     return Call(TorchAttr("Tensor.copy_"), bridge::NewTuple({empty->get(), stand_in}).get(), nullptr);
@@ -229,7 +230,15 @@ class Recorder::Impl {
 Recorder::Recorder() : impl_(std::make_unique<Impl>()) {}
 Recorder::~Recorder() = default;
 
-absl::StatusOr<Ref> Recorder::AddInput(PyObject* tensor) { return impl_->AddInput(tensor); }
+absl::StatusOr<Ref> Recorder::AddInput(PyObject* tensor, const graph::aten::Layout* symbolic) {
+  return impl_->AddInput(tensor, symbolic);
+}
+
+absl::StatusOr<Ref> Recorder::AddInput(const graph::aten::Tensor& metadata, Gradient gradient) {
+  return impl_->log().AddInput(metadata, gradient);
+}
+
+graph::SizeContext& Recorder::sizes() { return impl_->log().sizes(); }
 
 void Recorder::SetLocation(std::string_view file, int line) { impl_->log().SetLocation(file, line); }
 
@@ -239,6 +248,7 @@ CallResult Recorder::Call(PyObject* callable, PyObject* args, PyObject* kwargs) 
   if (result.ok()) return {.value = *std::move(result), .irreversible = impl_->log().IrreversibleSince(first_call)};
   return {
       .kind = absl::IsInvalidArgument(result.status()) ? CallResult::Kind::kRaises : CallResult::Kind::kUncapturable,
+      .raised_by_torch = absl::IsInvalidArgument(result.status()) && !impl_->has_refused(),
       .reason = std::string(result.status().message())};
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "bridge/python/ref.h"
+#include "graph/size_context.h"
 #include "tracer/recording/compound.h"    // IWYU pragma: export
 #include "tracer/recording/recordable.h"  // IWYU pragma: export
 #include "tracer/recording/recording.h"
@@ -31,6 +32,8 @@ struct CallResult {
   // A failure from here on could not give way to eager: it is a custom op that writes to a tensor, or it may fail after
   // autograd has recorded a write to an input.
   bool irreversible = false;
+  // It was PyTorch's own code that raised, perhaps only because that needs sizes to be constants.
+  bool raised_by_torch = false;
   std::string reason;  // For the other kinds.
 };
 
@@ -49,14 +52,21 @@ class Recorder {
 
   // Makes the stand-in for the next input; inputs are numbered from 0. The caller guards the TensorFacts of `tensor`
   // and adds each tensor object once. Keeps no reference to `tensor`. A failure adds no input and harms nothing.
-  absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor);
+  // With a `symbolic` layout, whose hints are the tensor's, the caller guards that in place of the sizes and strides.
+  absl::StatusOr<bridge::Ref> AddInput(PyObject* tensor, const graph::aten::Layout* symbolic = nullptr);
+  // The same without a real tensor.
+  absl::StatusOr<bridge::Ref> AddInput(const graph::aten::Tensor& metadata, Gradient gradient);
+
+  // The current context of this thread for as long as the recorder lives. The caller adds the symbols, and guards the
+  // conditions.
+  graph::SizeContext& sizes();
 
   // Names the user's line for the calls that follow.
   void SetLocation(std::string_view file, int line);
 
   // Calls `callable`, which satisfies IsRecordable(), with the tuple `args` and the dict `kwargs` (or null). They may
-  // hold stand-ins and plain data: numbers, strings, None, Ellipsis, slices, ranges, dtypes, devices, layouts, memory
-  // formats, and tuples and lists of these. Anything else is kUncapturable.
+  // hold stand-ins and plain data: numbers, results of NewSymInt(), strings, None, Ellipsis, slices, ranges, dtypes,
+  // devices, layouts, memory formats, and tuples and lists of these. Anything else is kUncapturable.
   CallResult Call(PyObject* callable, PyObject* args, PyObject* kwargs);
 
   // Inference mode is the one mode that the caller does not set for real: it says so here. The graph makes ordinary

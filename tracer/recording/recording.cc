@@ -118,6 +118,14 @@ absl::InlinedVector<int64_t, 6> Constants(graph::SizeSpan sizes, std::span<const
   return numbers;
 }
 
+Recording Specialized(const Recording& recording, std::span<const int64_t> values) {
+  Recording copy = recording;
+  copy.program.MapSizes([values](graph::Size size) { return graph::Evaluate(size, values); });
+  copy.symbols.clear();
+  copy.hints.clear();
+  return copy;
+}
+
 SymbolValues ReadSymbols(const Recording& recording, PyObject* const* passed) {
   SymbolValues values;
   for (size_t i = recording.used_inputs.size(); i < recording.passed_count(); ++i) {

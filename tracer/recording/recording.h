@@ -59,6 +59,7 @@ struct Recording {
   // passed to the compiled graph as ints, after the tensors.
   std::vector<graph::Size> symbols;
   std::vector<int64_t> hints;
+  std::vector<int> used_symbols;  // The number that each of them has in the recorder.
   size_t output_count = 0;
   size_t call_count = 0;  // With no calls, every output is an input.
 
@@ -67,6 +68,8 @@ struct Recording {
   bool grad_enabled = false;
 
   bool needs_gradients = false;  // An output or a written input gains history, or a call is for autograd alone.
+  // By tensor, at the end of the recording, or for an input at its start. Empty if that is unknown or not needed.
+  std::vector<bool> requires_grad;
 
   size_t passed_count() const { return used_inputs.size() + symbols.size(); }
 };
@@ -99,6 +102,9 @@ int InputBehind(const graph::aten::Program& program, graph::aten::TensorId id);
 
 // Whether `call` may raise for some data. Errs towards yes: integers may be indices or divisors.
 bool MayFail(const graph::aten::Program& program, const graph::aten::Call& call, const Operator& op);
+
+// A copy without symbols, for these values of them.
+Recording Specialized(const Recording& recording, std::span<const int64_t> values);
 
 // The values of a recording's symbols in one run.
 using SymbolValues = absl::InlinedVector<int64_t, 4>;

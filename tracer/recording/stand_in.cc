@@ -4,12 +4,11 @@
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "tracer/recording/dispatch_scope.h"
-#include "tracer/recording/recording.h"
+#include "tracer/recording/sym_int.h"
 
 namespace dynamo::tracer {
 namespace {
 
-using bridge::NewIntegerTuple;
 using bridge::Ref;
 using bridge::TorchAttr;
 
@@ -57,8 +56,8 @@ Ref NewStandIn(const graph::aten::Tensor& tensor, Gradient gradient) {
   const graph::aten::Layout& layout = tensor.layout;
   return bridge::CallWithKeywords(
       make,
-      {StandInType(), NewIntegerTuple(Constants(layout.sizes)).get(), NewIntegerTuple(Constants(layout.strides)).get(),
-       bridge::NewInt(layout.offset.constant()).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)), cpu,
+      {StandInType(), NewSymIntTuple(layout.sizes).get(), NewSymIntTuple(layout.strides).get(),
+       NewSymInt(layout.offset).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)), cpu,
        bridge::PyBoolean(gradient == Gradient::kLeaf), storage_size},
       names);
 }
@@ -67,8 +66,7 @@ bool Restride(PyObject* stand_in, const graph::aten::Layout& layout) {
   const bridge::ScopedGuard plain_kernels(TorchAttr("_C._DisableTorchDispatch"));
   return static_cast<bool>(bridge::CallMethod(
       stand_in, "as_strided_",
-      {NewIntegerTuple(Constants(layout.sizes)).get(), NewIntegerTuple(Constants(layout.strides)).get(),
-       bridge::NewInt(layout.offset.constant()).get()}));
+      {NewSymIntTuple(layout.sizes).get(), NewSymIntTuple(layout.strides).get(), NewSymInt(layout.offset).get()}));
 }
 
 }  // namespace dynamo::tracer

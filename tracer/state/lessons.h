@@ -2,6 +2,7 @@
 
 #include <Python.h>
 
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Lessons {
 
   // The functions under `allow_in_graph` whose bodies could not be traced, each with the obstacle.
   std::vector<std::pair<bridge::Ref, BreakReport>> opaque;
+  // The names of the sizes and ints that must not be symbolic, since a function of PyTorch needs them as numbers.
+  absl::flat_hash_set<std::string> constant_sizes;
   bool retry = false;  // The attempt stopped only to add to these, so the next may get further.
 
   std::vector<bridge::Ref> entered;  // Code objects, in order of first entry.

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "graph/size_context.h"
 #include "guards/source.h"
 #include "side_effects/dict_writes.h"
 #include "tracer/state/frame.h"
@@ -51,6 +53,9 @@ struct Object {
   guards::SourceId source = guards::SourceId::kNone;
   Ref real;      // What `source` gave on this call. Never changed, and never handed to C code that could change it.
   Ref resolved;  // kLazy: what Force() made of it.
+  // kLazy: a varying int or bool, in terms of the recorder's symbols. See model/sizes.h.
+  std::optional<graph::Size> size;
+  std::optional<graph::Condition> condition;
 
   // For a builtin container, number, string or exception, or an instance of a subclass of one: a raw object of that
   // builtin type with the same contents. An existing object gets it on first need, which guards all its contents.

@@ -68,6 +68,15 @@ class Tracer {
   size_t constant_calls = 0;         // How many of the lessons' it has used.
   std::vector<std::string> mutated;  // See Capture. Models add what the heap cannot name.
 
+  // What each of the recorder's symbols stands for.
+  struct Symbol {
+    Ref value;            // A lazy int.
+    std::string origin;   // Equal for sizes that are expected to stay equal, or empty.
+    bool marked = false;  // The user has asked that it stay symbolic.
+  };
+  std::vector<Symbol> symbols;
+  absl::flat_hash_map<graph::Size, Ref, absl::Hash<graph::Size>, graph::SameFormAs> size_values;
+
   // A call that changes one of PyTorch's modes. It has been made for real, and is made again after the graph.
   struct ModeChange {
     Ref function;

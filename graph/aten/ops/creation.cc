@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "graph/aten/ops/families.h"
 
@@ -28,32 +29,30 @@ Results LikeSelf(const Args& args) {
   return {Fresh(args.OptionsTypeOr(1, args.dtype(0)), args.LayoutLikeSelf(kFormat))};
 }
 
-Results Filled(Scalar value, DType dtype, const Layout& layout) {
-  RequireFits(value, dtype);
+Results Filled(const Args& args, int value, DType dtype, const Layout& layout) {
+  args.RequireFits(value, dtype);
   return {Fresh(dtype, layout)};
 }
 
 Results Full(const Args& args) {
-  return Filled(args.Number(1), args.OptionsTypeOr(2, args.CommonType(1, 2)), InFormat(args.Ints(0)));
+  return Filled(args, 1, args.OptionsTypeOr(2, args.CommonType(1, 2)), InFormat(args.Ints(0)));
 }
 
 Results FullLike(const Args& args) {
-  return Filled(args.Number(1), args.OptionsTypeOr(2, args.dtype(0)), args.LayoutLikeSelf(6));
+  return Filled(args, 1, args.OptionsTypeOr(2, args.dtype(0)), args.LayoutLikeSelf(6));
 }
 
 Results NewFull(const Args& args) {
-  return Filled(args.Number(2), args.OptionsTypeOr(3, args.dtype(0)), InFormat(args.Ints(1)));
+  return Filled(args, 2, args.OptionsTypeOr(3, args.dtype(0)), InFormat(args.Ints(1)));
 }
 
-Results ScalarTensor(const Args& args) {
-  return Filled(args.Number(0), args.OptionsTypeOr(1, args.default_dtype()), {});
-}
+Results ScalarTensor(const Args& args) { return Filled(args, 0, args.OptionsTypeOr(1, args.default_dtype()), {}); }
 
 Results Fill(const Args& args) {
   if (args.IsTensor(1)) {
     Require(args.rank(1) == 0, "the value has dimensions");
   } else if (args.Has(1)) {
-    RequireFits(args.Number(1), args.dtype(0));
+    args.RequireFits(1, args.dtype(0));
   }
   return {Fresh(args.dtype(0), Preserved(args.layout(0)))};
 }
@@ -92,7 +91,32 @@ Progression ReadProgression(const Args& args) {
   return {args.Number(0), args.Number(1), given == 3 ? args.Number(2) : Scalar::FromInt(1), given};
 }
 
+// A progression of ints with a symbolic bound.
+struct SymbolicProgression {
+  Size start;
+  Size step;
+  Size count;
+};
+
+std::optional<SymbolicProgression> ReadSymbolicProgression(const Args& args) {
+  const Dims given = DimRange(0, std::clamp(args.count() - 4, 0, 3));
+  if (std::ranges::none_of(given, [&](int i) { return args.IsSymbolic(i); }) ||
+      std::ranges::any_of(given, [&](int i) { return args.NumberType(i) != DType::kI64; })) {
+    return std::nullopt;
+  }
+  const Size start = given.size() == 1 ? 0 : args.Extent(0);
+  const Size distance = args.Extent(given.size() == 1 ? 0 : 1) - start;
+  const Size step = given.size() == 3 ? args.Int(2) : 1;
+  Require((step > 0 && distance >= 0) || (step < 0 && distance <= 0), "the step leads away from the end");
+  return SymbolicProgression{start, step, step > 0 ? CeilDiv(distance, step) : CeilDiv(-distance, -step)};
+}
+
 Results ArangeRule(const Args& args) {
+  if (const std::optional<SymbolicProgression> symbolic = ReadSymbolicProgression(args)) {
+    const DType dtype = args.OptionsTypeOr(args.count() - 4, DType::kI64);
+    Require(dtype != DType::kBool, "the range is not supported");
+    return {Contiguous(dtype, {symbolic->count})};
+  }
   const Progression range = ReadProgression(args);
   const DType dtype = args.OptionsTypeOr(range.options, range.IsIntegral() ? DType::kI64 : args.default_dtype());
   const double start = range.start.AsDouble();
@@ -107,8 +131,11 @@ Results ArangeRule(const Args& args) {
 }
 
 Values Arange(const Site& site) {
-  const Progression range = ReadProgression(site);
   const Sizes& sizes = site.result_sizes();
+  if (const std::optional<SymbolicProgression> symbolic = ReadSymbolicProgression(site)) {
+    return {site.Wrap(site.builder().Iota(Coordinate(0, sizes[0]) * symbolic->step + symbolic->start, sizes))};
+  }
+  const Progression range = ReadProgression(site);
   if (!range.IsIntegral()) return {site.Positions(sizes, 0).To(DType::kF64) * range.step + range.start};
   return {site.Wrap(site.builder().Iota(Coordinate(0, sizes[0]) * range.step.AsInt() + range.start.AsInt(), sizes))};
 }
@@ -118,7 +145,7 @@ Results SpacedRule(const Args& args) {
   const DType dtype = args.OptionsTypeOr(kOptions, args.default_dtype());
   Require(dtype != DType::kBool, "bools cannot be spaced");
   for (int i : {0, 1}) RequireFits(args.Number(i), dtype);
-  return {Contiguous(dtype, {args.Int(2)})};
+  return {Contiguous(dtype, {args.Extent(2)})};
 }
 
 // Counting each half from its own end makes both ends exact.
@@ -142,7 +169,7 @@ Results LogspaceRule(const Args& args) {
 
 template <int kOptions>
 Results EyeRule(const Args& args) {
-  return {Contiguous(args.OptionsTypeOr(kOptions, args.default_dtype()), {args.Int(0), args.Int(kOptions - 1)})};
+  return {Contiguous(args.OptionsTypeOr(kOptions, args.default_dtype()), {args.Extent(0), args.Extent(kOptions - 1)})};
 }
 
 Values Eye(const Site& site) {

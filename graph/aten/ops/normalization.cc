@@ -97,8 +97,8 @@ Results GroupNormRule(const Args& args) {
   const Layout& input = args.layout(0);
   const Size groups = args.Int(6);
   const MemoryFormat format = SuggestedFormat(input);
-  Cover(input.rank() >= 2 && IsContiguous(input, format) && input.sizes[0] == args.Int(3) &&
-            input.sizes[1] == args.Int(4) && Product(Part(input.sizes, 2)) == args.Int(5),
+  Cover(input.rank() >= 2 && IsContiguous(input, format) && input.sizes[0] == args.Extent(3) &&
+            input.sizes[1] == args.Extent(4) && Product(Part(input.sizes, 2)) == args.Extent(5),
         "the arguments are not those of group_norm");
   for (int i : {1, 2}) Cover(!args.Has(i) || IsContiguous(args.layout(i)), "eager ignores a parameter's strides");
   Require(groups > 0 && Mod(input.sizes[1], groups) == 0, "the groups do not divide the channels");

@@ -39,7 +39,7 @@ Results RandintLike(const Args& args) {
                   args.LayoutLikeSelf(kHigh + 5));
 }
 
-Results Randperm(const Args& args) { return {Contiguous(args.OptionsTypeOr(1, DType::kI64), {args.Int(0)})}; }
+Results Randperm(const Args& args) { return {Contiguous(args.OptionsTypeOr(1, DType::kI64), {args.Extent(0)})}; }
 
 Results AnyLikeSelf(const Args& args) { return {Contiguous(args.dtype(0), args.sizes(0))}; }
 

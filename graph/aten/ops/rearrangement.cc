@@ -198,7 +198,7 @@ template <ScalarOp kKeep>
 Values Triangle(const Site& site) {
   const int rank = site.rank(0);
   const Expr diagonal = site.Positions(site.sizes(0), rank - 1) - site.Positions(site.sizes(0), rank - 2);
-  return {Where(Apply(kKeep, diagonal, site.Number(1)), site.Read(0), 0)};
+  return {Where(Apply(kKeep, diagonal, site.Extent(1)), site.Read(0), 0)};
 }
 
 Results DiagEmbedRule(const Args& args) {

@@ -120,13 +120,24 @@ Values CountNonzero(const Site& site) {
   return {site.Read(0).To(DType::kBool).To(DType::kI64).Sum(ReducedDims(site, 1))};
 }
 
-double DegreesOfFreedom(const Args& args) {
-  return static_cast<double>(Count(args, ReducedDims(args, 1)).constant()) - (args.Has(2) ? args.Float(2) : 1);
+double Correction(const Args& args) { return args.Has(2) ? args.Float(2) : 1; }
+
+bool HasDegreesOfFreedom(const Args& args) {
+  constexpr double kBeyondAnyCount = 0x1p60;
+  const double correction = std::max(Correction(args), -1.0);
+  return correction < kBeyondAnyCount &&
+         Count(args, ReducedDims(args, 1)) > static_cast<std::int64_t>(std::floor(correction));
+}
+
+Operand DegreesOfFreedom(const Site& site, DType dtype) {
+  const Size count = Count(site, ReducedDims(site, 1));
+  if (count.is_constant()) return static_cast<double>(count.constant()) - Correction(site);
+  return (site.ValueOf(count).To(DType::kF64) - Correction(site)).To(dtype);
 }
 
 template <int kResults>
 Results SpreadRule(const Args& args) {
-  Require(DegreesOfFreedom(args) > 0 && args.layout(0).elements() > 0, "eager warns of too few degrees of freedom");
+  Require(HasDegreesOfFreedom(args) && args.layout(0).elements() > 0, "eager warns of too few degrees of freedom");
   return Results(kResults, Reduced(args, args.RequireType(0, kAnyFloat), ReducedDims(args, 1), args.Flag(3)));
 }
 
@@ -140,7 +151,7 @@ Values Spread(const Site& site) {
   for (int dim : dims) first[dim] = 0;
   const Expr shifted = x - x.Reindex(x.sizes(), first);
   const Expr deviation = shifted - shifted.Mean(dims);
-  const Expr variance = (deviation * deviation).Sum(dims) / DegreesOfFreedom(site);
+  const Expr variance = (deviation * deviation).Sum(dims) / DegreesOfFreedom(site, x.dtype());
   return {kRoot ? Sqrt(variance) : variance, x.Mean(dims)};
 }
 
@@ -209,7 +220,7 @@ Results SortRule(const Args& args) {
 
 Results TopKRule(const Args& args) {
   const int dim = args.Dim(2);
-  const Size count = args.Int(1);
+  const Size count = args.Extent(1);
   Require(count >= 0 && count <= AtLeast1d(args.sizes(0))[dim], "k is out of range");
   const Sizes sizes = args.rank(0) == 0 ? Sizes{} : With(args.sizes(0), dim, count);
   return {Contiguous(args.RequireType(0, kNumbers), sizes), Contiguous(DType::kI64, sizes)};

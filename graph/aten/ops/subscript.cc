@@ -103,7 +103,7 @@ Subscript AdvancedIndex::Lower(const Site& site) const {
 
 void RequireFillValue(const Args& args, int i) {
   Require(args.OperandSizes(i).empty(), "the value has dimensions");
-  if (!args.IsTensor(i)) RequireFits(args.Number(i), args.dtype(0));
+  if (!args.IsTensor(i)) args.RequireFits(i, args.dtype(0));
 }
 
 Expr FillValue(const Site& site, int i) {

@@ -39,8 +39,8 @@ Layout AsStrided(const Args& args, const Layout& self, int first) {
   const Storage& storage = args.program().storage(args.tensor(0).storage);
   const bool has_offset = args.Has(first + 2);
   Require(!has_offset || storage.input < 0, "an input's place in its storage is not known");
-  const Layout view{args.Ints(first), args.Ints(first + 1), has_offset ? Size(args.Int(first + 2)) : self.offset};
-  const auto is_modest = [](Size value) { return value >= 0 && value <= kLongestStep; };
+  const Layout view{args.Ints(first), args.Ints(first + 1), has_offset ? args.Extent(first + 2) : self.offset};
+  const auto is_modest = [](Size value) { return value >= 0 && HintOf(value) <= kLongestStep; };
   Require(view.sizes.size() == view.strides.size() && is_modest(view.offset) &&
               std::ranges::all_of(Join(view.sizes, view.strides), is_modest),
           "the sizes, strides or offset are out of range");
@@ -98,26 +98,26 @@ Layout Unsqueeze(const Args& args, const Layout& self, int first) {
 
 Layout Select(const Args& args, const Layout& self, int first) {
   const int dim = CutDim(args, first);
-  const Size position = args.Int(first + 1);
+  const Size position = args.Extent(first + 1);
   Require(position >= -self.sizes[dim] && position < self.sizes[dim], "the index is out of range");
-  return Selected(self, dim, Mod(position, self.sizes[dim]));
+  return Selected(self, dim, position < 0 ? position + self.sizes[dim] : position);
 }
 
 Layout Slice(const Args& args, const Layout& self, int first) {
   const int dim = CutDim(args, first);
   const Size size = self.sizes[dim];
   const auto bound = [&](int i, Size otherwise) {
-    const Size given = args.Has(i) ? args.Int(i) : otherwise;
+    const Size given = args.Has(i) ? args.Extent(i) : otherwise;
     return Min(Max(given < 0 ? given + size : given, 0), size);
   };
   const Size start = bound(first + 1, 0);
-  const Size step = args.Int(first + 3);
+  const Size step = args.Extent(first + 3);
   Require(step > 0 && step <= kLongestStep, "the step is out of range");
   return Sliced(self, dim, start, CeilDiv(Max(bound(first + 2, size) - start, 0), step), step);
 }
 
 Layout Diagonal(const Args& args, const Layout& self, int first) {
-  const Size offset = args.Int(first);
+  const Size offset = args.Extent(first);
   const int rows = args.Dim(first + 1);
   const int columns = args.Dim(first + 2);
   Require(rows != columns, "a diagonal needs two dimensions");
@@ -133,8 +133,8 @@ Layout Diagonal(const Args& args, const Layout& self, int first) {
 
 Layout Unfold(const Args& args, const Layout& self, int first) {
   const int dim = args.Dim(first);
-  const Size length = args.Int(first + 1);
-  const Size step = args.Int(first + 2);
+  const Size length = args.Extent(first + 1);
+  const Size step = args.Extent(first + 2);
   const Size size = AtLeast1d(self.sizes)[dim];
   Require(length >= 0 && length <= size && step > 0 && step <= kLongestStep, "the window is out of range");
   Layout view = self.rank() == 0 ? self : Sliced(self, dim, 0, FloorDiv(size - length, step) + 1, step);
@@ -157,7 +157,7 @@ Results SplitInto(const Args& args, int dim, SizeSpan lengths) {
 Results Split(const Args& args) {
   const int dim = CutDim(args, 2);
   const Size size = args.sizes(0)[dim];
-  const Size length = Min(args.Int(1), size);
+  const Size length = Min(args.Extent(1), size);
   Require(length > 0 || (length == 0 && size == 0), "the length is not positive");
   Sizes lengths(size == 0 ? 1 : CeilDiv(size, length).constant(), length);
   lengths.back() = size - length * (std::ssize(lengths) - 1);
@@ -169,7 +169,7 @@ Results SplitWithSizes(const Args& args) { return SplitInto(args, CutDim(args, 2
 Results Unbind(const Args& args) {
   const int dim = CutDim(args, 1);
   Results pieces;
-  for (Size position = 0; position < args.sizes(0)[dim]; position += 1) {
+  for (std::int64_t position = 0; position < args.sizes(0)[dim].constant(); ++position) {
     pieces.push_back(ViewOf(args, Selected(args.layout(0), dim, position)));
   }
   return pieces;

@@ -34,6 +34,12 @@ specialize_int: bool = False
 specialize_float: bool = False
 allow_unspec_int_on_nn_module: bool = True
 trace_numpy: bool = True
+assume_static_by_default: bool = True
+automatic_dynamic_shapes: bool = True
+force_parameter_static_shapes: bool = True
+capture_scalar_outputs: bool = _is_on("TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS")
+capture_dynamic_output_shape_ops: bool = False
+optimize_ddp: bool | str = True
 _NATIVE = frozenset(__annotations__)
 
 caching_precompile: bool = _is_on("TORCH_CACHING_PRECOMPILE")
@@ -42,14 +48,6 @@ debug_dir_root: str = os.path.abspath(
 )
 debug_backend_override: str = os.environ.get("TORCH_COMPILE_OVERRIDE_BACKENDS", "")
 debug_dynamo_config_override: str = os.environ.get("TORCH_COMPILE_OVERRIDE_DYNAMO_CONFIGS", "")
-_EFFECTIVE = frozenset(__annotations__)
-
-assume_static_by_default: bool = True
-automatic_dynamic_shapes: bool = True
-force_parameter_static_shapes: bool = True
-capture_scalar_outputs: bool = _is_on("TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS")
-capture_dynamic_output_shape_ops: bool = False
-optimize_ddp: bool | str = True
 
 _DEFAULTS = {name: globals()[name] for name in __annotations__}
 _ALIASES = {
@@ -87,7 +85,7 @@ class _Config(types.ModuleType):
         if name.startswith("__"):
             return super().__setattr__(name, value)
         name = _ALIASES.get(name, name)
-        if _default(name) != value and name not in _EFFECTIVE:
+        if _default(name) != value and name not in _DEFAULTS:
             _log.info("config.%s = %r is ignored.", name, value)
         _store(name, value)
 
@@ -142,8 +140,6 @@ def _apply_environment() -> None:
     for name, value in _DEFAULTS.items():
         _store(name, value)
     frames.configure("debug_function", os.environ.get("TORCHDYNAMO_DEBUG_FUNCTION"))
-    if capture_scalar_outputs:
-        _log.info("TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS is ignored.")
 
 
 sys.modules[__name__].__class__ = _Config

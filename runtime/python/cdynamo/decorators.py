@@ -200,7 +200,7 @@ def mark_dynamic(
 ) -> None:
     """Marks a dimension, or a list of them, as varying between `min` and `max`. `index` is PyTorch's name for `dim`.
 
-    Sizes are always static, so this leaves PyTorch's attributes on the tensor and is logged as ignored.
+    It is symbolic from the first compilation on. Code that fixes its size raises `exc.ConstraintViolationError`.
     """
     if min is not None and max is not None and min > max:
         raise ValueError(f"The range from {min} to {max} is empty.")
@@ -208,7 +208,6 @@ def mark_dynamic(
         vars(t).setdefault("_dynamo_dynamic_range", set()).add(_DimRange(one, min, max))
         vars(t).setdefault("_specialize_on", {})[one] = specialize_on or []
         vars(t).setdefault("_dynamo_hint_overrides", {}).update({one: hint_override} if hint_override else {})
-    _log.info("mark_dynamic is ignored: each new size is compiled anew.")
 
 
 def maybe_mark_dynamic(
@@ -216,7 +215,6 @@ def maybe_mark_dynamic(
 ) -> None:
     """Like `mark_dynamic`, for a dimension that the code may fix."""
     _add_dims(t, "_dynamo_weak_dynamic_indices", _one_of(index, dim))
-    _log.info("maybe_mark_dynamic is ignored: each new size is compiled anew.")
 
 
 def mark_static(t: Any, dim: int | Sequence[int] | None = None, *, index: int | Sequence[int] | None = None) -> Any:

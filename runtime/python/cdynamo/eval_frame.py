@@ -69,6 +69,7 @@ class _Settings:
     guard_filter_fn: _GuardFilter | None = None
     listener: object = None
     verify: bool | None = None
+    dynamic: bool | None = None
 
     def native(self) -> object:
         return frames.options(
@@ -83,6 +84,7 @@ class _Settings:
             None if self.guard_filter_fn is None else guards.filter_adapter(self.guard_filter_fn),
             self.listener,
             self._verifier(),
+            self.dynamic,
         )
 
     def _verifier(self) -> Callable[..., object] | None:
@@ -141,8 +143,11 @@ def _make_settings(
             raise TypeError(f"{name} must be callable, not {type(hook).__name__}.")
     if recompile_limit is not None and recompile_limit < 0:
         raise ValueError(f"recompile_limit must not be negative, but is {recompile_limit}.")
-    if dynamic:
-        _log.info("dynamic=True is ignored: each new size is compiled anew.")
+    if _backends.needs_constant_sizes(resolved):
+        if dynamic:
+            _log.info("dynamic=True is ignored: PyTorch's backends compile for the sizes of their examples.")
+        dynamic = False
+    others["dynamic"] = None if dynamic is None else bool(dynamic)
     limit = None if recompile_limit is None else int(min(recompile_limit, 2**31 - 1))
     keywords = _options.backend_keywords(resolved, mode, options)
     return _Settings(backend=resolved, backend_keywords=keywords, recompile_limit=limit, **others)
@@ -184,7 +189,7 @@ def compile(
     Args:
         model: Any callable. A module gives an `OptimizedModule`.
         fullgraph: Raise `exc.Unsupported` at a graph break, instead of letting CPython run that instruction.
-        dynamic: Sizes are always static, so `True` is logged as ignored.
+        dynamic: Whether sizes are symbolic from the start, or never. By default, one that has changed becomes symbolic.
         backend: A registered name, or a callable `backend(graph_module, example_inputs)` that returns a callable.
         mode: Passed to the backend. The native one logs it as ignored.
         options: Likewise, but for `"guard_filter_fn"`, which is as in `optimize`.

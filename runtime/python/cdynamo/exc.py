@@ -2,6 +2,7 @@
 
 from cdynamo._C import (
     BackendCompilerFailed,
+    ConstraintViolationError,
     FailOnRecompileLimitHit,
     ForbiddenCall,
     InternalTorchDynamoError,
@@ -18,6 +19,7 @@ from cdynamo._C import (
 
 __all__ = [
     "BackendCompilerFailed",
+    "ConstraintViolationError",
     "FailOnRecompileLimitHit",
     "ForbiddenCall",
     "InternalTorchDynamoError",

@@ -15,6 +15,7 @@ def options(
     guard_filter: _Hook,
     listener: object,
     verifier: _Hook,
+    dynamic: bool | None,
     /,
 ) -> object:
     """A handle to `CompileOptions`. A negative limit stands for the setting."""

@@ -19,7 +19,7 @@ from cdynamo._C import PackageError, version
 Kind = Literal["package", "compiled function", "replay record"]
 PathName = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"\x89CDYNAMO"
 _LENGTHS = struct.Struct("<IQ")  # Of the header and of the payload.
 _HEADER_START = len(MAGIC) + _LENGTHS.size
