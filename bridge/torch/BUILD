@@ -4,6 +4,7 @@ load("//tools/bazel:python.bzl", "python_cc_test")
 cc_library(
     name = "torch",
     srcs = [
+        "autograd.cc",
         "global_state.cc",
         "internals.h",
         "modes.cc",
@@ -15,6 +16,7 @@ cc_library(
         "torch.cc",
     ],
     hdrs = [
+        "autograd.h",
         "global_state.h",
         "modes.h",
         "python_api.h",

@@ -5,6 +5,9 @@ cc_library(
     srcs = [
         "guarded_run.cc",
         "guarded_run.h",
+        "idle_objects.h",
+        "memory_block.cc",
+        "memory_block.h",
         "plan.cc",
         "profiler.cc",
         "profiler.h",

@@ -1,7 +1,6 @@
 #include "codegen/plan/plan.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <utility>
@@ -10,58 +9,39 @@
 #include "absl/strings/str_cat.h"
 #include "codegen/plan/contents.h"
 #include "codegen/plan/guarded_run.h"
+#include "codegen/plan/idle_objects.h"
 #include "codegen/plan/profiler.h"
 #include "codegen/plan/workspace.h"
 
 namespace dynamo::codegen {
-namespace {
-
-// How many idle workspaces a plan keeps. Runs beyond that many at once allocate their own.
-constexpr size_t kIdleWorkspaces = 16;
-
-}  // namespace
 
 class Plan::State {
  public:
   explicit State(PlanContents contents) : contents_(std::move(contents)), profiler_(contents_.launches) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() {
-    for (std::atomic<Workspace*>& slot : idle_) delete slot.load();
-  }
+  // The shared memory may be as large as it is only for this plan.
+  ~State() { MemoryBlock::FreeIdle(); }
 
   const PlanContents& contents() const { return contents_; }
   Profiler& profiler() { return profiler_; }
   std::atomic<GuardPages>& guard_pages() { return guard_pages_; }
 
   RunStatus Run(void* const* inputs, void* const* outputs, Host* host, std::span<const int64_t> sizes) {
-    std::unique_ptr<Workspace> workspace = AcquireWorkspace();
+    std::unique_ptr<Workspace> workspace = idle_.Take();
+    if (workspace == nullptr) workspace = std::make_unique<Workspace>(contents_);
     if (!workspace->Prepare(sizes, inputs, outputs)) return RunStatus::kOutOfMemory;
     const bool profiling = profiler_.enabled();
     RunStatus status = RunStatus::kOk;
     for (size_t i = 0, count = contents_.launches.size(); i < count && status == RunStatus::kOk; ++i) {
       status = profiling ? TimeStep(i, *workspace, host) : workspace->Launch(i, host);
     }
-    ReleaseWorkspace(std::move(workspace));
+    workspace->Finish();
+    idle_.Put(std::move(workspace));
     return status;
   }
 
  private:
-  // Idle workspaces are handed over by atomic exchange, so there is no lock for a fork to catch held.
-  std::unique_ptr<Workspace> AcquireWorkspace() {
-    for (std::atomic<Workspace*>& slot : idle_) {
-      if (Workspace* idle = slot.exchange(nullptr, std::memory_order_acquire)) return std::unique_ptr<Workspace>(idle);
-    }
-    return std::make_unique<Workspace>(contents_);
-  }
-
-  void ReleaseWorkspace(std::unique_ptr<Workspace> workspace) {
-    for (std::atomic<Workspace*>& slot : idle_) {
-      workspace.reset(slot.exchange(workspace.release(), std::memory_order_acq_rel));
-      if (workspace == nullptr) return;
-    }
-  }
-
   RunStatus TimeStep(size_t i, Workspace& workspace, Host* host) {
     const auto start = std::chrono::steady_clock::now();
     const RunStatus status = workspace.Launch(i, host);
@@ -72,7 +52,7 @@ class Plan::State {
   const PlanContents contents_;
   Profiler profiler_;
   std::atomic<GuardPages> guard_pages_ = GuardPages::kOff;
-  std::array<std::atomic<Workspace*>, kIdleWorkspaces> idle_{};
+  IdleObjects<Workspace> idle_;
 };
 
 Plan::Plan(PlanContents contents) : state_(std::make_unique<State>(std::move(contents))) {}

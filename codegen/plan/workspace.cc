@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
@@ -11,7 +12,9 @@ namespace dynamo::codegen {
 namespace {
 
 // Threads' scratch blocks start on pages of their own, out of reach of each other's prefetchers.
-constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kPageBytes = MemoryBlock::kPageBytes;
+// A plan keeps up to this much memory to itself.
+constexpr int64_t kMostPrivateBytes = 256 << 10;
 // More than any allocation can have, and little enough to be added up.
 constexpr int64_t kTooManyBytes = int64_t{1} << 48;
 
@@ -52,14 +55,25 @@ bool CallHost(const HostLaunch& launch, void* const* pointers, std::span<const i
 }
 
 bool Workspace::Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs) {
-  if (!sized_ || !std::ranges::equal(sizes, sizes_)) sized_ = Resize(sizes);
-  if (!sized_) return false;
+  if (!sized_ || !std::ranges::equal(sizes, sizes_)) Resize(sizes);
+  if (block_ == nullptr) {
+    block_ = total_bytes_ > kMostPrivateBytes ? MemoryBlock::Borrow() : std::make_unique<MemoryBlock>();
+  }
+  std::byte* memory = block_->Reserve(total_bytes_);
+  if (memory == nullptr) return false;
+  if (std::exchange(arena_, memory) != memory) Apply(arena_patches_, &arena_);
+  scratch_ = memory + arena_bytes_;
   Apply(input_patches_, inputs);
   Apply(output_patches_, outputs);
   return true;
 }
 
-bool Workspace::Resize(std::span<const int64_t> sizes) {
+void Workspace::Finish() {
+  if (total_bytes_ > kMostPrivateBytes) MemoryBlock::GiveBack(std::move(block_));
+}
+
+void Workspace::Resize(std::span<const int64_t> sizes) {
+  sized_ = true;
   sizes_.assign(sizes.begin(), sizes.end());
   const ArenaLayout arena = LayOutArena(plan_, sizes);
   absl::InlinedVector<int64_t, 32> task_counts;
@@ -70,18 +84,12 @@ bool Workspace::Resize(std::span<const int64_t> sizes) {
     if (task_counts.back() > 1) workers = plan_.threads;
     scratch_bytes_ = std::max(scratch_bytes_, RoundUpToPage(Bytes(kernel.scratch_bytes, sizes)));
   }
-  if (const int64_t bytes = RoundUpToPage(arena.bytes) + workers * scratch_bytes_; bytes > capacity_) {
-    // Sizes that have grown tend to grow again.
-    capacity_ = capacity_ == 0 ? bytes : RoundUpToPage(bytes + bytes / 4);
-    memory_.reset();
-    memory_.reset(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, capacity_)));
-    if (memory_ == nullptr) {
-      capacity_ = 0;
-      return false;
-    }
-  }
-  scratch_ = memory_.get() + RoundUpToPage(arena.bytes);
+  arena_bytes_ = RoundUpToPage(arena.bytes);
+  total_bytes_ = arena_bytes_ + workers * scratch_bytes_;
+  if (total_bytes_ > kMostPrivateBytes) block_.reset();
 
+  arena_ = nullptr;
+  arena_patches_.clear();
   steps_.clear();
   pointers_.clear();
   input_patches_.clear();
@@ -98,17 +106,17 @@ bool Workspace::Resize(std::span<const int64_t> sizes) {
     for (const HostLaunch::Tensor& tensor : call.operands) AddPointer(tensor.address, arena);
     for (const HostLaunch::Tensor& tensor : call.results) AddPointer(tensor.address, arena);
   }
-  return true;
 }
 
 void Workspace::AddPointer(const Address& address, const ArenaLayout& arena) {
   const int64_t offset = Evaluate(address.offset, sizes_);
+  const auto pointer = static_cast<int32_t>(pointers_.size());
   if (address.space == Address::Space::kArena) {
-    pointers_.push_back(memory_.get() + arena.offsets[address.index] + offset);
-    return;
+    arena_patches_.push_back({pointer, 0, arena.offsets[address.index] + offset});
+  } else {
+    (address.space == Address::Space::kInput ? input_patches_ : output_patches_)
+        .push_back({pointer, address.index, offset});
   }
-  (address.space == Address::Space::kInput ? input_patches_ : output_patches_)
-      .push_back({static_cast<int32_t>(pointers_.size()), address.index, offset});
   pointers_.push_back(nullptr);
 }
 

@@ -3,13 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "codegen/plan/arena.h"
 #include "codegen/plan/contents.h"
+#include "codegen/plan/memory_block.h"
 #include "codegen/plan/plan.h"
 
 namespace dynamo::codegen {
@@ -29,6 +29,8 @@ class Workspace {
   // if there is no memory.
   bool Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs);
   RunStatus Launch(size_t number, Host* host) const;
+  // Ends a run, and leaves a large arena to other plans.
+  void Finish();
 
  private:
   // A launch, reduced to what running it reads.
@@ -44,21 +46,24 @@ class Workspace {
     int64_t offset = 0;
   };
 
-  bool Resize(std::span<const int64_t> sizes);
+  void Resize(std::span<const int64_t> sizes);
   void AddPointer(const Address& address, const ArenaLayout& arena);
   void Apply(const std::vector<Patch>& patches, void* const* bases);
 
   const PlanContents& plan_;
   bool sized_ = false;
   std::vector<int64_t> sizes_;
-  std::unique_ptr<std::byte, decltype(&std::free)> memory_{nullptr, &std::free};  // The arena, then scratch.
-  int64_t capacity_ = 0;
+  std::unique_ptr<MemoryBlock> block_;  // The arena, then scratch.
+  int64_t arena_bytes_ = 0;
+  int64_t total_bytes_ = 0;
+  void* arena_ = nullptr;  // What the pointer table assumes.
   std::byte* scratch_ = nullptr;
   int64_t scratch_bytes_ = 0;  // For each worker.
   std::vector<Step> steps_;
   std::vector<void*> pointers_;  // The arguments of every launch.
   std::vector<Patch> input_patches_;
   std::vector<Patch> output_patches_;
+  std::vector<Patch> arena_patches_;
 };
 
 }  // namespace dynamo::codegen

@@ -25,6 +25,7 @@ cc_library(
         "rejection.h",
         "shape.h",
     ],
+    visibility = ["//visibility:public"],
     deps = [
         ":program",
         "//graph",
@@ -55,8 +56,14 @@ cc_library(
 
 cc_library(
     name = "ops",
-    srcs = glob(["ops/*.cc"]),
-    hdrs = glob(["ops/*.h"]),
+    srcs = glob([
+        "gradients/*.cc",
+        "ops/*.cc",
+    ]),
+    hdrs = glob([
+        "gradients/*.h",
+        "ops/*.h",
+    ]),
     # Rows run once per recorded op, so their size and build time matter more than their speed.
     copts = ["-O1"],
     deps = [

@@ -7,6 +7,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "graph/aten/gradients/families.h"
 #include "graph/aten/ops/families.h"
 #include "graph/aten/ops/pointwise.h"
 #include "graph/aten/row.h"
@@ -66,6 +67,24 @@ const Table& TheTable() {
     return rows;
   }();
   return *table;
+}
+
+const Table& GradientTable() {
+  static const Table* const table = [] {
+    auto* rows = new Table;
+    AddRows(*rows, ActivationGradientRows());
+    for (auto family : {AttentionGradientRows, ConvolutionGradientRows, LossGradientRows, NormalizationGradientRows,
+                        PoolingGradientRows, SelectionGradientRows}) {
+      AddRows(*rows, family());
+    }
+    return rows;
+  }();
+  return *table;
+}
+
+const OpRow* Find(const Table& table, std::string_view name) {
+  const auto found = table.find(name);
+  return found == table.end() ? nullptr : &found->second;
 }
 
 void CoverArguments(const Program& program, ArgumentSpan arguments) {
@@ -129,10 +148,9 @@ void Redirect(const OpRow& row, const Program& program, ArgumentSpan arguments, 
 
 }  // namespace
 
-const OpRow* FindOp(std::string_view name) {
-  const auto found = TheTable().find(name);
-  return found == TheTable().end() ? nullptr : &found->second;
-}
+const OpRow* FindOp(std::string_view name) { return Find(TheTable(), name); }
+
+const OpRow* FindGradientOp(std::string_view name) { return Find(GradientTable(), name); }
 
 std::vector<std::string_view> OpNames() {
   std::vector<std::string_view> names;

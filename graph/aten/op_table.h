@@ -15,6 +15,10 @@ namespace dynamo::graph::aten {
 // The row for a Call::name, or null. Rows live as long as the process, so a caller may cache the answer.
 const OpRow* FindOp(std::string_view name);
 
+// The row for an op that only autograd's formulas call, or null. It is right only in a backward pass that is lowered
+// together with its forward.
+const OpRow* FindGradientOp(std::string_view name);
+
 // The names that have a row, sorted, without the in-place and out= forms of pointwise ops.
 std::vector<std::string_view> OpNames();
 

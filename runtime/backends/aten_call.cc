@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/tensor_facts.h"
@@ -14,17 +16,12 @@ namespace {
 
 using bridge::Ref;
 
-bool HasSameAddressing(const bridge::TensorFacts& found, const graph::aten::Layout& expected) {
-  if (expected.elements() == 0) return true;
-  for (int d = 0; d < expected.rank(); ++d) {
-    if (expected.sizes[d] != 1 && expected.strides[d] != found.strides()[d]) return false;
+bool HasSameAddressing(const bridge::TensorFacts& found, const bridge::Integers& strides) {
+  if (std::ranges::count(found.sizes(), 0) > 0) return true;
+  for (size_t d = 0; d < strides.size(); ++d) {
+    if (found.sizes()[d] != 1 && strides[d] != found.strides()[d]) return false;
   }
   return true;
-}
-
-Ref NewTensorLike(const graph::aten::Tensor& tensor) {
-  return bridge::NewTensor(static_cast<int>(tensor.dtype), tracer::Constants(tensor.layout.sizes),
-                           tracer::Constants(tensor.layout.strides));
 }
 
 }  // namespace
@@ -50,24 +47,32 @@ Ref MakeCall(const tracer::Recording& recording, int position, std::span<const i
   return Ref::Steal(PyObject_Call(python.op->function.get(), arguments.args.get(), arguments.kwargs.get()));
 }
 
+Ref LaidOutAs(PyObject* tensor, const graph::aten::Tensor& expected, std::span<const int64_t> symbols,
+              OnWrongStrides policy, const char* subject, const char* source_of_expectation) {
+  const bridge::Integers sizes = tracer::Constants(expected.layout.sizes, symbols);
+  const bridge::Integers strides = tracer::Constants(expected.layout.strides, symbols);
+  const int scalar_type = static_cast<int>(expected.dtype);
+  const absl::StatusOr<bridge::TensorFacts> found = bridge::TensorFacts::Of(tensor);
+  if (found.ok() && found->dtype() == bridge::DtypeOf(scalar_type) && std::ranges::equal(found->sizes(), sizes)) {
+    if (HasSameAddressing(*found, strides)) return Ref::Borrow(tensor);
+    if (policy == OnWrongStrides::kCopy) {
+      return bridge::CallMethod(bridge::NewTensor(scalar_type, sizes, strides).get(), "copy_", {tensor});
+    }
+  }
+  const std::string message =
+      absl::StrCat(subject, " ", found.ok() ? found->ToString() : "no dense CPU tensor", " where ",
+                   source_of_expectation, " ", graph::Name(expected.dtype), "[", absl::StrJoin(sizes, ", "),
+                   "] with strides [", absl::StrJoin(strides, ", "), "]");
+  PyErr_SetString(PyExc_RuntimeError, message.c_str());
+  return {};
+}
+
 Ref CheckedResult(const tracer::Recording& recording, int position, std::span<const int64_t> symbols, int index,
                   PyObject* returned, OnWrongStrides policy) {
   const graph::aten::Call& call = recording.program.calls()[position];
-  graph::aten::Tensor expected = recording.program.tensor(call.results[index]);
-  for (graph::Size& size : expected.layout.sizes) size = Evaluate(size, symbols);
-  for (graph::Size& stride : expected.layout.strides) stride = Evaluate(stride, symbols);
   PyObject* result = tracer::ResultAt(returned, recording.calls[position].result_paths[index]);
-  const absl::StatusOr<bridge::TensorFacts> found = bridge::TensorFacts::Of(result != nullptr ? result : Py_None);
-  if (found.ok() && found->dtype() == bridge::DtypeOf(static_cast<int>(expected.dtype)) &&
-      std::ranges::equal(found->sizes(), tracer::Constants(expected.layout.sizes))) {
-    if (HasSameAddressing(*found, expected.layout)) return Ref::Borrow(result);
-    if (policy == OnWrongStrides::kCopy) return bridge::CallMethod(NewTensorLike(expected).get(), "copy_", {result});
-  }
-  PyErr_Format(PyExc_RuntimeError, "%s returned %s where its fake implementation gave %s%s with strides %s",
-               call.name.c_str(), found.ok() ? found->ToString().c_str() : "no dense CPU tensor",
-               std::string(graph::Name(expected.dtype)).c_str(), graph::ToString(expected.layout.sizes).c_str(),
-               graph::ToString(expected.layout.strides).c_str());
-  return {};
+  return LaidOutAs(result != nullptr ? result : Py_None, recording.program.tensor(call.results[index]), symbols, policy,
+                   absl::StrCat(call.name, " returned").c_str(), "its fake implementation gave");
 }
 
 }  // namespace dynamo::runtime

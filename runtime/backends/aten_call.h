@@ -36,6 +36,11 @@ bridge::Ref MakeCall(const tracer::Recording& recording, int position, std::span
 // What to do with a result that has the predicted dtype and sizes, but other strides.
 enum class OnWrongStrides : uint8_t { kFail, kCopy };
 
+// `tensor` or a copy of it, with the dtype and layout of `expected`. Null, with the Python error set, if it has others.
+// `subject` begins the message.
+bridge::Ref LaidOutAs(PyObject* tensor, const graph::aten::Tensor& expected, std::span<const int64_t> symbols,
+                      OnWrongStrides policy, const char* subject, const char* source_of_expectation);
+
 // Result number `index` in what call number `position` returned, laid out as the program says. Null, with the Python
 // error set, if the op table's or the probe's prediction was wrong.
 bridge::Ref CheckedResult(const tracer::Recording& recording, int position, std::span<const int64_t> symbols, int index,

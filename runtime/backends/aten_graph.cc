@@ -26,7 +26,7 @@ AtenGraph::AtenGraph(tracer::Recording recording, std::string reason)
       interpreter_(recording_, NeededCalls(recording_)),
       reason_(std::move(reason)) {}
 
-RunResult AtenGraph::Run(PyObject* const* inputs, PyObject** outputs) {
+RunResult AtenGraph::RunWith(const Interpreter& interpreter, PyObject* const* inputs, PyObject** outputs) const {
   InputData data;
   if (!footprint_.Locate(inputs, data)) return RunResult::kRerunEagerly;
   Checkpoint checkpoint(footprint_);
@@ -39,7 +39,7 @@ RunResult AtenGraph::Run(PyObject* const* inputs, PyObject** outputs) {
   for (size_t i = 0; i < footprint_.inputs.size(); ++i) {
     tensors[recording_.program.inputs()[i].index] = bridge::Ref::Borrow(footprint_.inputs[i].Tensor(inputs));
   }
-  if (const std::optional<int> failed = interpreter_.Run(tensors, data.symbols, checkpoint.undo_limit())) {
+  if (const std::optional<int> failed = interpreter.Run(tensors, data.symbols, checkpoint.undo_limit())) {
     return checkpoint.Fail(*failed < checkpoint.undo_limit());
   }
   for (const graph::aten::TensorId id : recording_.outputs) *outputs++ = Py_NewRef(tensors[id.index].get());

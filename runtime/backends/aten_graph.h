@@ -17,18 +17,20 @@ class AtenGraph final : public CompiledGraph {
  public:
   AtenGraph(tracer::Recording recording, std::string reason);
 
-  RunResult Run(PyObject* const* inputs, PyObject** outputs) override;
+  RunResult Run(PyObject* const* inputs, PyObject** outputs) override { return RunWith(interpreter_, inputs, outputs); }
+  // The same with another interpreter of recording().
+  RunResult RunWith(const Interpreter& interpreter, PyObject* const* inputs, PyObject** outputs) const;
   GraphSummary Summary() const override;
 
   const tracer::Recording& recording() const { return recording_; }
   const Footprint& footprint() const { return footprint_; }
-  void set_reason(std::string reason) { reason_ = std::move(reason); }
+  const Interpreter& interpreter() const { return interpreter_; }
 
  private:
   const tracer::Recording recording_;
   const Footprint footprint_;
   const Interpreter interpreter_;
-  std::string reason_;
+  const std::string reason_;
 };
 
 }  // namespace dynamo::runtime

@@ -3,6 +3,7 @@
 
 #include <Python.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,9 +15,10 @@
 
 namespace dynamo::runtime {
 
-// Compiles to our own kernels. Never fails: a graph that needs gradients, or that the code generator refuses, runs
-// through ATen instead, and its summary says why.
-std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording);
+// Compiles to our own kernels, forward and backward. Never fails: what the code generator refuses runs through ATen
+// instead, and the summary says why. Unless `bucket_bytes` is 0, the backward pass hands its gradients over whenever it
+// has that many bytes of them.
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, int64_t bucket_bytes = 0);
 
 // Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
 std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);

@@ -21,7 +21,7 @@ enum class RunResult : uint8_t {
 struct GraphSummary {
   int generated_kernels = 0;
   std::vector<std::string> aten_calls;  // The ops left to ATen, one entry per call.
-  std::string fallback_reason;          // Why the whole graph runs through ATen. Empty if it does not.
+  std::string fallback_reason;          // Why the graph, or a piece of it, runs through ATen. Empty if none does.
 };
 
 struct LaunchTime {

@@ -9,6 +9,7 @@
 #include "bridge/torch/python_api.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/interpreter.h"
+#include "runtime/backends/training/training_graph.h"
 #include "tracer/recording/compound.h"
 
 namespace dynamo::runtime {
@@ -37,7 +38,9 @@ class RegionRunner {
       native_ = CompileNative(recording_);
     } else {
       LinkControlFlow(recording_, code);
-      interpreter_ = std::make_unique<Interpreter>(recording_, NeededCalls(recording_));
+      interpreter_ = code == RegionCode::kNative && recording_.needs_gradients
+                         ? std::make_unique<Interpreter>(recording_, CompilePieces(recording_).stretches)
+                         : std::make_unique<Interpreter>(recording_, NeededCalls(recording_));
     }
   }
 

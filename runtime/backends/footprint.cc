@@ -16,7 +16,7 @@ void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
   for (size_t position = 0; position < recording.calls.size(); ++position) {
     const graph::aten::Call& call = program.calls()[position];
     const tracer::Operator& op = *recording.calls[position].op;
-    const tracer::TensorIds changed = op.changes_metadata ? tracer::Operands(call) : tracer::WrittenTensors(call);
+    const tracer::TensorIds changed = tracer::ChangedTensors(call, op);
     for (const TensorId id : changed) footprint.journal_copies |= noted[program.tensor(id).storage.index];
     if (!call.effects.external) continue;
     if (!op.is_custom || !changed.empty()) return;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "bridge/torch/autograd.h"
 #include "runtime/backends/aten_call.h"
 
 namespace dynamo::runtime {
@@ -34,6 +35,26 @@ std::vector<int> Slice(const tracer::Recording& recording, absl::Span<const Tens
   return kept;
 }
 
+RunResult RunGraph(const Stretch& stretch, std::vector<Ref>& tensors, std::span<const int64_t> symbols) {
+  const auto holds = [&](const auto& assumption) {
+    return bridge::RequiresGrad(tensors[assumption.first.index].get()) == assumption.second;
+  };
+  if (stretch.graph == nullptr || !std::ranges::all_of(stretch.assumptions, holds)) return RunResult::kRerunEagerly;
+  absl::InlinedVector<PyObject*, 16> inputs;
+  for (const TensorId id : stretch.inputs) inputs.push_back(tensors[id.index].get());
+  absl::InlinedVector<Ref, 4> numbers;
+  for (const int64_t value : symbols) {
+    inputs.push_back(numbers.emplace_back(bridge::NewInt(value)).get());
+    if (inputs.back() == nullptr) return RunResult::kRaised;
+  }
+  absl::InlinedVector<PyObject*, 4> outputs(stretch.outputs.size());
+  const RunResult result = stretch.graph->Run(inputs.data(), outputs.data());
+  for (size_t k = 0; result == RunResult::kOk && k < outputs.size(); ++k) {
+    tensors[stretch.outputs[k].index] = Ref::Steal(outputs[k]);
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<int> NeededCalls(const tracer::Recording& recording) {
@@ -54,12 +75,17 @@ std::vector<int> ViewCalls(const tracer::Recording& recording, absl::Span<const 
 }
 
 Interpreter::Interpreter(const tracer::Recording& recording, const std::vector<int>& calls)
-    : recording_(recording), steps_(calls.size()) {
+    : Interpreter(recording, std::vector<Stretch>{{.calls = calls}}) {}
+
+Interpreter::Interpreter(const tracer::Recording& recording, std::vector<Stretch> stretches)
+    : recording_(recording), stretches_(std::move(stretches)) {
+  for (const Stretch& stretch : stretches_) {
+    for (const int position : stretch.calls) steps_.push_back({.call = position});
+  }
   std::vector<bool> used_later(recording.program.num_tensors());
   for (const TensorId id : recording.outputs) used_later[id.index] = true;
-  for (size_t i = calls.size(); i-- > 0;) {
-    steps_[i].call = calls[i];
-    const Call& call = recording.program.calls()[calls[i]];
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Call& call = recording.program.calls()[steps_[i].call];
     tracer::TensorIds touched = Operands(call);
     touched.insert(touched.end(), call.results.begin(), call.results.end());
     for (const TensorId id : touched) {
@@ -71,25 +97,36 @@ Interpreter::Interpreter(const tracer::Recording& recording, const std::vector<i
 
 std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const {
   const ReplayScope scope;
-  for (const Step& step : steps_) {
-    const Call& call = recording_.program.calls()[step.call];
-    const Ref returned = MakeCall(recording_, step.call, symbols, [&](TensorId id) { return tensors[id.index].get(); });
-    if (!returned) return step.call;
-    for (int k = 0; k < std::ssize(call.results); ++k) {
-      Ref& slot = tensors[call.results[k].index];
-      if (slot) continue;  // An argument, handed back.
-      if (call.row != nullptr || !OwnsStorage(recording_.program, call.results[k])) {
-        slot = Ref::Borrow(tracer::ResultAt(returned.get(), recording_.calls[step.call].result_paths[k]));
-        if (slot) continue;
-      }
-      slot = CheckedResult(
-          recording_, step.call, symbols, k, returned.get(),
-          step.call < undo_limit && !call.effects.external ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
-      if (!slot) return step.call;
+  auto step = steps_.begin();
+  for (const Stretch& stretch : stretches_) {
+    const RunResult result = RunGraph(stretch, tensors, symbols);
+    if (result == RunResult::kRaised) return stretch.calls.back();
+    for (const auto end = step + std::ssize(stretch.calls); step != end; ++step) {
+      if (result != RunResult::kOk && !RunCall(step->call, tensors, symbols, undo_limit)) return step->call;
+      for (const TensorId id : step->last_uses) tensors[id.index] = Ref();
     }
-    for (const TensorId id : step.last_uses) tensors[id.index] = Ref();
   }
   return std::nullopt;
+}
+
+bool Interpreter::RunCall(int position, std::vector<Ref>& tensors, std::span<const int64_t> symbols,
+                          int undo_limit) const {
+  const Call& call = recording_.program.calls()[position];
+  const Ref returned = MakeCall(recording_, position, symbols, [&](TensorId id) { return tensors[id.index].get(); });
+  if (!returned) return false;
+  for (int k = 0; k < std::ssize(call.results); ++k) {
+    Ref& slot = tensors[call.results[k].index];
+    if (slot) continue;  // An argument, handed back, or a view that has been made before.
+    if (call.row != nullptr || !OwnsStorage(recording_.program, call.results[k])) {
+      slot = Ref::Borrow(tracer::ResultAt(returned.get(), recording_.calls[position].result_paths[k]));
+      if (slot) continue;
+    }
+    slot =
+        CheckedResult(recording_, position, symbols, k, returned.get(),
+                      position < undo_limit && !call.effects.external ? OnWrongStrides::kFail : OnWrongStrides::kCopy);
+    if (!slot) return false;
+  }
+  return true;
 }
 
 }  // namespace dynamo::runtime

@@ -6,6 +6,7 @@
 #include <deque>
 #include <utility>
 
+#include "bridge/torch/autograd.h"
 #include "graph/size_context.h"
 
 namespace dynamo::runtime {
@@ -51,13 +52,15 @@ class SizedGraph final : public CompiledGraph {
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
     const tracer::SymbolValues values = ReadSymbols(aten_->recording(), inputs);
-    Entry* entry = Nearest(values);
-    const bool is_far = entry != nullptr && Ratio(entry->hints, values) > kTunedRatio;
+    // A checkpoint runs a graph twice, and expects it to save the same both times.
+    const bool must_repeat = aten_->recording().needs_gradients && bridge::HasSavedTensorHooks();
+    Entry* entry = Find(values, must_repeat);
+    const bool is_far = !must_repeat && entry != nullptr && Ratio(entry->hints, values) > kTunedRatio;
     if (entry == nullptr ? entries_.size() < kMaxVariants
                          : is_far && entry->time_far_off > entry->cost && entries_.size() < kMaxVariantsForSpeed) {
       if (entry != nullptr) entry->time_far_off = {};
       Add(values).IgnoreError();
-      entry = Nearest(values);
+      entry = Find(values, must_repeat);
     }
     if (entry == nullptr || entry->code == nullptr) return aten_->Run(inputs, outputs);
     if (!is_far) return entry->code->Run(inputs, outputs);
@@ -92,10 +95,12 @@ class SizedGraph final : public CompiledGraph {
     Clock::duration time_far_off = {};
   };
 
-  Entry* Nearest(Values values) {
+  // The one that is tuned best for `values`, or the oldest that is right for them.
+  Entry* Find(Values values, bool oldest) {
     Entry* nearest = nullptr;
     for (Entry& entry : entries_) {
       if (entry.is_general ? !entry.code->Accepts(values) : !std::ranges::equal(entry.hints, values)) continue;
+      if (oldest) return &entry;
       if (nearest == nullptr || Ratio(entry.hints, values) < Ratio(nearest->hints, values)) nearest = &entry;
     }
     return nearest;

@@ -283,12 +283,13 @@ absl::Status OpLog::Infer(Pending& pending) {
     return absl::UnimplementedError("its result depends on a tensor's data, which is unknown while tracing");
   }
   call.effects.written.clear();
-  if (op.row != nullptr && !HasEmptyOut(recording_.program, call, op)) {
+  const graph::aten::OpRow* row = in_backward_ && op.row == nullptr ? op.gradient_row : op.row;
+  if (row != nullptr && !HasEmptyOut(recording_.program, call, op)) {
     graph::aten::Inference inference =
-        graph::aten::Infer(*op.row, recording_.program, call.arguments, recording_.default_dtype);
+        graph::aten::Infer(*row, recording_.program, call.arguments, recording_.default_dtype);
     if (inference.verdict == Verdict::kInvalid) return absl::InvalidArgumentError(inference.reason);
     if (inference.verdict == Verdict::kOk) {
-      call.row = op.row;
+      call.row = row;
       call.effects = std::move(inference.effects);
       pending.results = std::move(inference.results);
       pending.structure = StructureOf(op, call, pending.results.size());
@@ -451,6 +452,11 @@ std::vector<bool> OpLog::RequiresGradByTensor() const {
   for (const Entry& entry : entries_) flags.push_back(RequiresGrad(entry.stand_in));
   for (const TensorId id : recording_.program.inputs()) flags[id.index] = entries_[id.index].began_with_gradient;
   return flags;
+}
+
+Recording OpLog::FinishAsItIs(absl::Span<const Ref> outputs) {
+  for (const Ref& output : outputs) recording_.outputs.push_back(ids_.at(output.get()));
+  return std::move(recording_);
 }
 
 absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {

@@ -34,6 +34,8 @@ class OpLog {
   void SetLocation(std::string_view file, int line);
   // Whether the caller of the ops that follow is under autocast, which a dispatch handler cannot see.
   void SetAutocast(bool enabled) { autocast_ = enabled; }
+  // Says that the ops that follow come from autograd, for those recorded so far.
+  void BeginBackward() { in_backward_ = true; }
 
   // Records an op that reached the dispatch handler, and returns its result. A real tensor among the arguments is one
   // that PyTorch has just made from Python data, and becomes a constant.
@@ -66,6 +68,8 @@ class OpLog {
 
   size_t call_count() const { return recording_.calls.size(); }
   absl::StatusOr<Recording> Finish(absl::Span<PyObject* const> outputs);
+  // Keeps every input and symbol, and fills in only the program, its calls and its outputs.
+  Recording FinishAsItIs(absl::Span<const bridge::Ref> outputs);
 
  private:
   using TensorId = graph::aten::TensorId;
@@ -112,6 +116,7 @@ class OpLog {
   const graph::SizeContext::Scope scope_{&sizes_};
   bool inference_;
   bool autocast_ = false;
+  bool in_backward_ = false;
   bool gave_input_history_ = false;
   size_t irreversible_end_ = 0;  // The position after the last irreversible call.
   Recording recording_;

@@ -3,11 +3,10 @@
 #include <memory>
 #include <numeric>
 #include <utility>
-#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "bridge/torch/python_api.h"
-#include "tracer/recording/call_checks.h"
+#include "tracer/recording/excerpt.h"
 #include "tracer/recording/op_log.h"
 
 namespace dynamo::tracer {
@@ -15,77 +14,10 @@ namespace {
 
 using bridge::Ref;
 using graph::aten::Call;
-using graph::aten::Program;
 using graph::aten::Result;
 using graph::aten::TensorId;
 
 bool RequiresGrad(const Ref& tensor) { return bridge::IsTrue(bridge::GetAttr(tensor.get(), "requires_grad")); }
-
-// Copies calls of `outer` into a region. Any tensor that they use and do not make becomes an input.
-class RegionBuilder {
- public:
-  RegionBuilder(const Program& outer, Region& region) : outer_(outer), region_(region) {}
-
-  TensorId Map(TensorId id) {
-    if (!id.valid()) return id;
-    const auto [entry, added] = mapped_.try_emplace(id.index);
-    if (added) {
-      const graph::aten::Tensor& tensor = outer_.tensor(id);
-      entry->second = inner().AddInput(tensor.dtype, tensor.layout.sizes, tensor.layout.strides);
-      region_.sources.push_back(id);
-    }
-    return entry->second;
-  }
-
-  absl::Status Add(const Call& call, const Operator& op) {
-    Call copy = call;
-    for (graph::aten::Argument& argument : copy.arguments) {
-      if (auto* id = std::get_if<TensorId>(&argument)) *id = Map(*id);
-      if (auto* ids = std::get_if<graph::aten::TensorList>(&argument)) {
-        for (TensorId& id : *ids) id = Map(id);
-      }
-    }
-    const TensorIds changed = op.changes_metadata ? Operands(copy) : WrittenTensors(copy);
-    if (std::ranges::any_of(changed, [&](TensorId id) { return InputBehind(inner(), id) >= 0; })) {
-      return absl::FailedPreconditionError(absl::StrCat("`", call.name, "` writes to a tensor from outside it"));
-    }
-    std::vector<Result> results;
-    for (const TensorId id : call.results) results.push_back(Describe(call, copy, id));
-    for (const Result& result : results) {
-      const bool is_view = result.kind == Result::Kind::kView;
-      if (is_view && result.dtype != inner().tensor(std::get<TensorId>(copy.arguments[result.argument])).dtype) {
-        return absl::UnimplementedError("a nested graph views memory as another dtype");
-      }
-    }
-    if (absl::Status views = CheckViews(inner(), copy, results); !views.ok()) return views;
-    const Call& added = inner().AddCall(std::move(copy), results);
-    for (size_t k = 0; k < results.size(); ++k) mapped_[call.results[k].index] = added.results[k];
-    return absl::OkStatus();
-  }
-
- private:
-  Program& inner() { return region_.recording.program; }
-
-  Result Describe(const Call& call, const Call& copy, TensorId id) {
-    const graph::aten::Tensor& tensor = outer_.tensor(id);
-    Result result{.dtype = tensor.dtype, .layout = tensor.layout};
-    for (int i = 0; i < std::ssize(call.arguments); ++i) {
-      const auto* source = std::get_if<TensorId>(&call.arguments[i]);
-      if (source == nullptr || outer_.tensor(*source).storage != tensor.storage) continue;
-      result.kind = *source == id ? Result::Kind::kArgument : Result::Kind::kView;
-      result.argument = i;
-      // Offsets in an input count from its own first element.
-      result.layout.offset = tensor.layout.offset - outer_.tensor(*source).layout.offset +
-                             inner().tensor(std::get<TensorId>(copy.arguments[i])).layout.offset;
-      if (*source == id) break;
-    }
-    return result;
-  }
-
-  const Program& outer_;
-  Region& region_;
-  absl::flat_hash_map<int, TensorId> mapped_;
-};
 
 Result FreshLike(const graph::aten::Tensor& tensor) {
   return {.dtype = tensor.dtype, .layout = {.sizes = tensor.layout.sizes, .strides = tensor.layout.strides}};
@@ -108,31 +40,30 @@ bool OpLog::MadeSince(size_t first_call, PyObject* stand_in) const {
 }
 
 absl::StatusOr<Region> OpLog::Outline(size_t first_call, absl::Span<PyObject* const> outputs) {
-  Region region;
-  Recording& inner = region.recording;
-  RegionBuilder builder(recording_.program, region);
   const std::span<const Call> calls = recording_.program.calls().subspan(first_call);
+  std::vector<int> positions(calls.size());
+  std::iota(positions.begin(), positions.end(), static_cast<int>(first_call));
+  std::vector<TensorId> output_ids;
+  for (PyObject* output : outputs) output_ids.push_back(ids_.at(output));
+  absl::StatusOr<Region> excerpt =
+      Excerpt(recording_, positions, output_ids, bridge::GradEnabled() ? RequiresGradByTensor() : std::vector<bool>());
+  if (!excerpt.ok()) return excerpt.status();
+  Region region = *std::move(excerpt);
+  Recording& inner = region.recording;
   for (size_t i = 0; i < calls.size(); ++i) {
-    PythonCall& python = inner.calls.emplace_back(recording_.calls[first_call + i]);
-    if (absl::Status status = builder.Add(calls[i], *python.op); !status.ok()) return status;
-    if (python.location >= 0) inner.locations.push_back(recording_.locations[python.location]);
-    python.location = static_cast<int>(inner.locations.size()) - 1;
+    const Call& call = inner.program.calls()[i];
+    const PythonCall& python = inner.calls[i];
+    if (std::ranges::any_of(ChangedTensors(call, *python.op),
+                            [&](TensorId id) { return InputBehind(inner.program, id) >= 0; })) {
+      return absl::FailedPreconditionError(absl::StrCat("`", call.name, "` writes to a tensor from outside it"));
+    }
     inner.needs_gradients |= python.compound != nullptr && python.compound->kind == Compound::Kind::kAutograd;
   }
-  for (PyObject* output : outputs) {
-    inner.outputs.push_back(builder.Map(ids_.at(output)));
-    region.requires_grad.push_back(RequiresGrad(Ref::Borrow(output)));
-  }
-  inner.default_dtype = recording_.default_dtype;
+  for (size_t k = 0; k < outputs.size(); ++k) region.requires_grad[k] = RequiresGrad(Ref::Borrow(outputs[k]));
   inner.grad_enabled = bridge::GradEnabled() && !inference_;
   for (const TensorId source : region.sources) {
     inner.needs_gradients |= inner.grad_enabled && RequiresGrad(entries_[source.index].stand_in);
   }
-  inner.inputs.resize(region.sources.size());
-  inner.used_inputs.resize(region.sources.size());
-  std::iota(inner.used_inputs.begin(), inner.used_inputs.end(), 0);
-  inner.output_count = outputs.size();
-  inner.call_count = calls.size();
 
   for (const Call& call : calls) {
     for (const TensorId id : call.results) {

@@ -71,6 +71,7 @@ std::unique_ptr<Operator> Read(PyObject* overload) {
   op->name = absl::StripPrefix(op->qualified_name, "aten::");
   op->is_custom = op->name == op->qualified_name;
   op->row = op->is_custom ? nullptr : graph::aten::FindOp(op->name);
+  op->gradient_row = op->is_custom ? nullptr : graph::aten::FindGradientOp(op->name);
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(arguments.get()); ++i) {
     op->parameters.push_back(ReadParameter(PyList_GET_ITEM(arguments.get(), i)));
   }

@@ -38,6 +38,7 @@ struct Operator {
   std::string qualified_name;  // "aten::add.Tensor"
   std::string name;            // As graph::aten::Call::name.
   const graph::aten::OpRow* row = nullptr;
+  const graph::aten::OpRow* gradient_row = nullptr;
   std::vector<Parameter> parameters;
   int return_count = 0;
   bool returns_list = false;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "bridge/torch/autograd.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "tracer/recording/arguments.h"
@@ -19,9 +20,8 @@ namespace {
 
 using bridge::Modes;
 using bridge::Ref;
+using bridge::RequiresGrad;
 using bridge::TorchAttr;
-
-bool RequiresGrad(PyObject* tensor) { return bridge::IsTrue(bridge::GetAttr(tensor, "requires_grad")); }
 
 absl::Status CheckArguments(CallKind kind, PyObject* args, PyObject* kwargs) {
   const TensorPlaces places = kind == CallKind::kIndexing      ? TensorPlaces::kTopLevelOrInTuple

@@ -98,6 +98,10 @@ TensorIds WrittenTensors(const graph::aten::Call& call) {
   return written;
 }
 
+TensorIds ChangedTensors(const graph::aten::Call& call, const Operator& op) {
+  return op.changes_metadata ? Operands(call) : WrittenTensors(call);
+}
+
 TensorId BaseOf(const graph::aten::Program& program, TensorId id) {
   return program.storage(program.tensor(id).storage).base;
 }

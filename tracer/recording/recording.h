@@ -95,6 +95,8 @@ using TensorIds = absl::InlinedVector<graph::aten::TensorId, 4>;
 // All the tensors that `call` is given, and those among them whose elements it changes.
 TensorIds Operands(const graph::aten::Call& call);
 TensorIds WrittenTensors(const graph::aten::Call& call);
+// The written ones, or all if the op changes metadata.
+TensorIds ChangedTensors(const graph::aten::Call& call, const Operator& op);
 
 // The tensor that brought the storage of `id` into being, and its number if it is an input, or else -1.
 graph::aten::TensorId BaseOf(const graph::aten::Program& program, graph::aten::TensorId id);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/aten/ops/families.h"
+#include "graph/aten/ops/transposed_convolution.h"
 
 namespace dynamo::graph::aten {
 namespace {
@@ -179,8 +180,11 @@ Results ConvolutionRule(const Args& args) {
 }
 
 Values Convolution(const Site& site) {
-  Cover(!site.Flag(kTransposed), "there is no primitive for transposed convolution");
-  const Expr y = site.Wrap(site.builder().Convolution(site.Wide(0).id(), site.Wide(1).id(), ReadConvolution(site)));
+  const op::Convolution convolution = ReadConvolution(site);
+  Cover(!site.Flag(kTransposed) || CanTranspose(convolution, site.sizes(1)), "the strides are too long");
+  const Expr y = site.Flag(kTransposed)
+                     ? TransposedConvolution(site.Wide(0), site.Wide(1), convolution, site.result_sizes())
+                     : site.Wrap(site.builder().Convolution(site.Wide(0).id(), site.Wide(1).id(), convolution));
   return {site.Has(2) ? y + site.Wide(2).Along(1, y.rank()) : y};
 }
 
