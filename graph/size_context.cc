@@ -145,6 +145,19 @@ Size SizeContext::AddSymbol(std::int64_t hint, Range range) {
   return symbol;
 }
 
+Size SizeContext::AddMeasuredSymbol(std::int64_t hint, Range range) {
+  measured_.insert(static_cast<int>(symbols_.size()));
+  return AddSymbol(hint, range);
+}
+
+int SizeContext::LastMeasured(Size size) const {
+  int last = -1;
+  for (const Size symbol : measured_.empty() ? decltype(size.Symbols())() : size.Symbols()) {
+    if (measured_.contains(symbol.AsAtom()->index)) last = std::max(last, symbol.AsAtom()->index);
+  }
+  return last;
+}
+
 bool SizeContext::Covers(Size size) const {
   return std::ranges::all_of(size.terms(), [&](const Term& term) {
     const Atom& atom = *term.atom;
@@ -229,9 +242,11 @@ void SizeContext::Learn(Condition normal) {
   const std::span<const Term> terms = normal.size.terms();
   if (normal.relation == Relation::kZero) {
     // Later symbols give way to earlier ones.
+    const int measured = LastMeasured(normal.size);
     for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
       const Atom& atom = *term->atom;
       if (atom.kind != Atom::Kind::kSymbol || std::abs(term->coefficient) != 1) continue;
+      if (measured >= 0 && atom.index != measured) continue;
       const Size rest = atom.self - (normal.size * term->coefficient);
       if (!rest.DependsOn(atom.self) && rest.range().min >= std::min<std::int64_t>(atom.range.min, 0)) {
         Replace(atom, rest);
@@ -257,6 +272,7 @@ void SizeContext::Learn(Condition normal) {
 void SizeContext::Replace(const Atom& symbol, Size replacement) {
   has_replacements_ = true;
   for (Size& other : replacements_) other = other.Substitute(symbol.self, replacement);
+  if (measured_.contains(symbol.index)) return;
   if (const Atom* heir = replacement.AsAtom(); heir != nullptr && heir->kind == Atom::Kind::kSymbol) {
     Range& range = ranges_[heir->index];
     range = {std::max(range.min, ranges_[symbol.index].min), std::min(range.max, ranges_[symbol.index].max)};

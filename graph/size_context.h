@@ -85,6 +85,11 @@ class SizeContext {
 
   // `hint` lies in `range`, which has several values.
   Size AddSymbol(std::int64_t hint, Range range = kSizeRange);
+  // A symbol whose value is known only once the program has computed it. It stands in for no symbol that is known
+  // sooner, and narrows the range of none.
+  Size AddMeasuredSymbol(std::int64_t hint, Range range);
+  // The number of the last measured symbol in `size`, or -1.
+  int LastMeasured(Size size) const;
   std::span<const Size> symbols() const { return symbols_; }
   std::span<const std::int64_t> hints() const { return hints_; }
   // Whether `size` has no other symbols, such as coordinates. Hint(), Decide() and Specialize() require this.
@@ -123,6 +128,7 @@ class SizeContext {
   bool has_replacements_ = false;
   std::vector<Condition> conditions_;
   absl::flat_hash_set<int> pinned_;
+  absl::flat_hash_set<int> measured_;
   absl::flat_hash_map<Condition, bool> answers_;  // By the question as it was asked, and by its normal form.
 };
 

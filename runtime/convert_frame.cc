@@ -9,6 +9,7 @@
 #include "runtime/capture/guard_hooks.h"
 #include "runtime/capture_listener.h"
 #include "runtime/compiled_function.h"
+#include "runtime/custom_backward.h"
 #include "runtime/entry_builder.h"
 #include "runtime/errors.h"
 #include "runtime/failure_recording.h"
@@ -156,6 +157,7 @@ class Conversion {
     if (capture_.recording) {
       // A replay record may need the recording after a failure.
       tracer::Recording recording = CurrentSettings().replay_record_enabled ? *capture_.recording : TakeRecording();
+      if (!chosen.backend && !chosen.verifier) CompileCustomBackwards(recording);
       report.Time("backend", [&] { graph = RunBackend(std::move(recording), capture_.example_inputs, chosen); });
       if (graph == nullptr) return false;
     }

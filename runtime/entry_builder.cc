@@ -7,8 +7,10 @@
 #include "bridge/torch/global_state.h"
 #include "graph/size_context.h"
 #include "runtime/backends/backends.h"
+#include "runtime/backends/split_graph.h"
 #include "runtime/backends/verified_graph.h"
 #include "runtime/errors.h"
+#include "runtime/gradient_buckets.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -55,14 +57,16 @@ bool StoppedFor(const Capture& capture, Reason reason) { return capture.report &
 
 std::unique_ptr<CompiledGraph> CompileGraph(tracer::Recording recording, std::span<const Ref> examples,
                                             const CompileOptions& options) {
-  if (!options.backend) return CompileNative(std::move(recording));
+  const std::vector<int> cuts = CutsForGradientBuckets(recording);
+  if (!options.backend) return CompileNative(std::move(recording), cuts);
   if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
   std::vector<PyObject*> borrowed;
   std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
   const bridge::GlobalStateGuard state;
   const CompilingFlag compiling;
-  auto graph =
-      CompileWithUserBackend(std::move(recording), options.backend.get(), borrowed, options.backend_keywords.get());
+  auto graph = CompileSplit(std::move(recording), cuts, borrowed, [&](tracer::Recording part, auto given) {
+    return CompileWithUserBackend(std::move(part), options.backend.get(), given, options.backend_keywords.get());
+  });
   if (graph == nullptr) {
     RaiseFromPending(Errors().backend_failed,
                      absl::StrCat("The backend ", bridge::Repr(options.backend.get()), " raised "));

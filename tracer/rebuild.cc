@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "bridge/python/c_function.h"
+#include "bridge/torch/python_api.h"
 #include "tracer/code.h"
 #include "tracer/model/break_flag.h"
 #include "tracer/model/containers.h"
@@ -12,6 +13,7 @@
 #include "tracer/model/fields.h"
 #include "tracer/model/instances.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/mutation_names.h"
 #include "tracer/model/values.h"
 
@@ -121,6 +123,9 @@ Failure Rebuilder::CannotRebuild(Value value) {
 }
 
 Maybe<Register> Rebuilder::Create(Value value) {
+  if (IsMeasured(value)) {
+    return replay_.Call(bridge::TorchAttr("_C.TensorBase.item"), {CD_TRY(Build(CD_TRY(TensorOfMeasured(t_, value))))});
+  }
   if (Object* object = AsObject(value)) {
     if (object->existed()) return Load(object->source);
     const Register result = CD_TRY(CreateObject(*object));

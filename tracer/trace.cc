@@ -62,6 +62,8 @@ class Attempt {
     t_.last_chance = request.last_chance && !request.fullgraph;
     t_.wrapper_type = request.wrapper_type;
     t_.handling_outside = handled_.any();
+    recorder_.SetRealInputs([this](int number) { return AsObject(t_.inputs[number])->real.get(); });
+    if (t_.settings.capture_dynamic_output_shape_ops && !t_.settings.never_symbolic()) recorder_.MeasureSizes();
     capture.guards.SetLocator([this] { return UserPlace(); });
   }
   ~Attempt() { capture_.guards.SetLocator({}); }

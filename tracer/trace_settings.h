@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 namespace dynamo::tracer {
 
 // The settings of `cdynamo.config` that change a trace.

@@ -75,7 +75,7 @@ class Lowerer {
   bool IsView(const Call& call) const {
     const Effects& effects = call.effects;
     if (!effects.written.empty() || effects.random || effects.external) return false;
-    if (call.results.empty()) return call.row != nullptr;
+    if (call.results.empty()) return call.row != nullptr && call.row->body == nullptr;
     return std::ranges::none_of(call.results, [&](TensorId id) { return IsFresh(call, id); });
   }
 
@@ -143,7 +143,8 @@ class Lowerer {
     const Results results = call.row->rule(args);
     const Site site(args, results, builder_, memory_);
     Values values;
-    if (std::ranges::all_of(results, [](const Result& result) { return result.layout.elements() == 0; })) {
+    const auto is_empty = [](const Result& result) { return result.layout.elements() == 0; };
+    if (!results.empty() && std::ranges::all_of(results, is_empty)) {
       for (const Result& result : results) values.push_back(site.Constant(0, result.dtype));
     } else {
       try {

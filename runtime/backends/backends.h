@@ -3,8 +3,8 @@
 
 #include <Python.h>
 
-#include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,9 +16,9 @@
 namespace dynamo::runtime {
 
 // Compiles to our own kernels, forward and backward. Never fails: what the code generator refuses runs through ATen
-// instead, and the summary says why. Unless `bucket_bytes` is 0, the backward pass hands its gradients over whenever it
-// has that many bytes of them.
-std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, int64_t bucket_bytes = 0);
+// instead, and the summary says why. No autograd node has calls from both sides of one of the `cuts`, which are
+// positions of calls.
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts = {});
 
 // Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
 std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);

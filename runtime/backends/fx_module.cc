@@ -39,6 +39,10 @@ std::optional<SymbolPlace> FindSymbol(const graph::aten::Program& program, graph
   return std::nullopt;
 }
 
+bool NeedsPlaceholder(const tracer::Recording& recording, graph::Size symbol) {
+  return !FindSymbol(recording.program, symbol) && !recording.IsMeasured(symbol);
+}
+
 bool SetExample(const Ref& node, const Ref& example) {
   const Ref meta = example ? bridge::GetAttr(node.get(), "meta") : Ref();
   return meta && PyMapping_SetItemString(meta.get(), "example_value", example.get()) == 0;
@@ -104,7 +108,7 @@ class FxBuilder {
 
   bool AddSymbolInputs() {
     return std::ranges::all_of(recording_.symbols, [&](graph::Size symbol) {
-      return FindSymbol(recording_.program, symbol) ||
+      return !NeedsPlaceholder(recording_, symbol) ||
              NoteSize(symbol, CallMethod(graph_.get(), "placeholder", {NewString(symbol.ToString()).get()}));
     });
   }
@@ -163,8 +167,31 @@ class FxBuilder {
       if (!result || !Annotate(result, call.results[k])) return false;
       nodes_[call.results[k].index] = result;
     }
+    if (python.measurement && !AddMeasurement(call, *python.measurement, node)) return false;
     const bool returns_sequence = !call.results.empty() && python.result_paths[0].size() == 1;
     return !returns_sequence || AnnotateSequence(node, call, python);
+  }
+
+  bool AddMeasurement(const graph::aten::Call& call, const tracer::Measurement& measurement, const Ref& node) {
+    const Ref zero = bridge::NewInt(0);
+    const Ref value =
+        call.results.empty()
+            ? AddNode(bridge::TorchAttr("sym_int"), NewTuple({node.get()}))
+            : CallMethod(graph_.get(), "call_method",
+                         {NewString("size").get(), NewTuple({nodes_[call.results[0].index].get(), zero.get()}).get()});
+    const auto check = [&](const char* comparison, const Ref& a, const Ref& b) {
+      const Ref holds = AddNode(bridge::Import("operator", comparison).get(), NewTuple({a.get(), b.get()}));
+      return static_cast<bool>(AddNode(bridge::TorchAttr("_check"), NewTuple({holds.get()})));
+    };
+    if (!(measurement.binds ? static_cast<bool>(NoteSize(measurement.size, value))
+                            : check("eq", value, SizeNode(measurement.size)))) {
+      return false;
+    }
+    constexpr const char* kComparisons[] = {"eq", "ne", "ge"};  // By graph::Condition::Relation.
+    return std::ranges::all_of(measurement.conditions, [&](const graph::Condition& condition) {
+      return condition.size.is_constant() ||
+             check(kComparisons[static_cast<size_t>(condition.relation)], SizeNode(condition.size), zero);
+    });
   }
 
   Ref Hints(graph::SizeSpan sizes) const { return bridge::NewIntegerTuple(tracer::Constants(sizes, recording_.hints)); }
@@ -221,7 +248,7 @@ class FxBuilder {
 std::vector<PyObject*> FxArguments(const tracer::Recording& recording, PyObject* const* passed) {
   std::vector<PyObject*> arguments(passed, passed + recording.used_inputs.size());
   for (size_t i = 0; i < recording.symbols.size(); ++i) {
-    if (!FindSymbol(recording.program, recording.symbols[i]))
+    if (NeedsPlaceholder(recording, recording.symbols[i]))
       arguments.push_back(passed[recording.used_inputs.size() + i]);
   }
   return arguments;

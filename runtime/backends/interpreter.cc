@@ -55,6 +55,23 @@ RunResult RunGraph(const Stretch& stretch, std::vector<Ref>& tensors, std::span<
   return result;
 }
 
+// Binds or checks what a call has revealed. False, with the Python error set, if the recording does not serve that.
+bool Measure(const tracer::PythonCall& python, const tracer::Measurement& measurement, PyObject* returned,
+             std::span<int64_t> symbols) {
+  const int64_t value = python.result_paths.empty()
+                            ? PyLong_AsLongLong(returned)
+                            : PyObject_Length(tracer::ResultAt(returned, python.result_paths[0]));
+  if (measurement.binds) symbols[measurement.size.AsAtom()->index] = value;
+  const graph::Range range = measurement.size.range();
+  if (value >= range.min && value <= range.max && Evaluate(measurement.size, symbols) == value &&
+      std::ranges::all_of(measurement.conditions, [&](const auto& each) { return each.HoldsFor(symbols); })) {
+    return true;
+  }
+  PyErr_Format(PyExc_RuntimeError, "the compiled code does not serve the size %lld, which %s gave",
+               static_cast<long long>(value), python.op->name.c_str());
+  return false;
+}
+
 }  // namespace
 
 std::vector<int> NeededCalls(const tracer::Recording& recording) {
@@ -95,7 +112,9 @@ Interpreter::Interpreter(const tracer::Recording& recording, std::vector<Stretch
   }
 }
 
-std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const {
+std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, std::span<const int64_t> passed, int undo_limit) const {
+  tracer::SymbolValues values(passed.begin(), passed.end());
+  const std::span<int64_t> symbols(values);
   const ReplayScope scope;
   auto step = steps_.begin();
   for (const Stretch& stretch : stretches_) {
@@ -109,16 +128,17 @@ std::optional<int> Interpreter::Run(std::vector<Ref>& tensors, std::span<const i
   return std::nullopt;
 }
 
-bool Interpreter::RunCall(int position, std::vector<Ref>& tensors, std::span<const int64_t> symbols,
-                          int undo_limit) const {
+bool Interpreter::RunCall(int position, std::vector<Ref>& tensors, std::span<int64_t> symbols, int undo_limit) const {
   const Call& call = recording_.program.calls()[position];
   const Ref returned = MakeCall(recording_, position, symbols, [&](TensorId id) { return tensors[id.index].get(); });
   if (!returned) return false;
+  const tracer::PythonCall& python = recording_.calls[position];
+  if (python.measurement && !Measure(python, *python.measurement, returned.get(), symbols)) return false;
   for (int k = 0; k < std::ssize(call.results); ++k) {
     Ref& slot = tensors[call.results[k].index];
     if (slot) continue;  // An argument, handed back, or a view that has been made before.
     if (call.row != nullptr || !OwnsStorage(recording_.program, call.results[k])) {
-      slot = Ref::Borrow(tracer::ResultAt(returned.get(), recording_.calls[position].result_paths[k]));
+      slot = Ref::Borrow(tracer::ResultAt(returned.get(), python.result_paths[k]));
       if (slot) continue;
     }
     slot =

@@ -43,8 +43,8 @@ class Interpreter {
 
   // `tensors` is indexed by TensorId, and starts with those that the calls read and do not make. On failure, returns
   // the position of the call that failed, with the Python error set. A result with unforeseen strides is a failure
-  // before position `undo_limit`, and is copied into the foreseen ones after.
-  std::optional<int> Run(std::vector<bridge::Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const;
+  // before position `undo_limit`, and is copied into the foreseen ones after. `passed` are the values of the symbols.
+  std::optional<int> Run(std::vector<bridge::Ref>& tensors, std::span<const int64_t> passed, int undo_limit) const;
 
  private:
   struct Step {
@@ -52,7 +52,7 @@ class Interpreter {
     absl::InlinedVector<graph::aten::TensorId, 2> last_uses;
   };
 
-  bool RunCall(int position, std::vector<bridge::Ref>& tensors, std::span<const int64_t> symbols, int undo_limit) const;
+  bool RunCall(int position, std::vector<bridge::Ref>& tensors, std::span<int64_t> symbols, int undo_limit) const;
 
   const tracer::Recording& recording_;
   std::vector<Stretch> stretches_;

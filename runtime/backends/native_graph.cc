@@ -172,9 +172,9 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateKernels(const std::shared_ptr<A
   return std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), view_calls, sizes.conditions());
 }
 
-std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, int64_t bucket_bytes) {
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts) {
   LinkControlFlow(recording, RegionCode::kNative);
-  if (recording.needs_gradients) return CompileForTraining(std::move(recording), bucket_bytes);
+  if (recording.needs_gradients || recording.HasMeasurements()) return CompileInPieces(std::move(recording), cuts);
   const auto aten = std::make_shared<AtenGraph>(std::move(recording), "");
   absl::StatusOr<std::unique_ptr<CompiledGraph>> native = GenerateForAllSizes(aten, GenerateKernels);
   if (native.ok()) return *std::move(native);

@@ -100,6 +100,12 @@ void WriteArguments(const Call& call, const PythonCall& python, Datum& data) {
   if (PyDict_Size(sizes.object().get()) > 0) data.Set("sizes", sizes);
 }
 
+Datum WriteMeasurement(const tracer::Measurement& measurement) {
+  return Datum::Dict({{"size", WriteSize(measurement.size)},
+                      {"binds", measurement.binds},
+                      {"conditions", Datum::List(measurement.conditions, WriteSizeCondition)}});
+}
+
 Datum WriteCall(const Call& call, const PythonCall& python) {
   const auto write_path = [](const tracer::ResultPath& path) { return Datum::List(path); };
   Datum data = Datum::Dict({{"op", python.op->qualified_name},
@@ -111,6 +117,7 @@ Datum WriteCall(const Call& call, const PythonCall& python) {
                             {"random", call.effects.random ? true : Datum()},
                             {"external", call.effects.external ? true : Datum()},
                             {"grad_enabled", call.grad_enabled ? true : Datum()},
+                            {"measurement", python.measurement ? WriteMeasurement(*python.measurement) : Datum()},
                             {"opaque", call.row == nullptr ? true : Datum()},
                             {"location", python.location >= 0 ? python.location : Datum()}});
   if (!python.compound) WriteArguments(call, python, data);
@@ -225,8 +232,20 @@ class GraphReader {
     }
     if (python.result_paths.size() != call.results.size()) Refuse("a call needs one path for each result");
     if (const Datum location = data.Find("location")) python.location = location.Index(recording_.locations.size());
+    if (const Datum measurement = data.Find("measurement")) python.measurement = ReadMeasurement(measurement);
     if (!data.Find("opaque").Bool() && RowAgrees(*python.op, call)) call.row = python.op->row;
     return call;
+  }
+
+  tracer::Measurement ReadMeasurement(const Datum& data) const {
+    tracer::Measurement measurement = {
+        ReadSize(data["size"], recording_.symbols), data["binds"].Bool(),
+        data["conditions"].Map([this](const Datum& each) { return ReadSizeCondition(each, recording_.symbols); })};
+    const auto is_it = [&](graph::Size symbol) { return SameForm(symbol, measurement.size); };
+    if (depth_ > 0 || (measurement.binds && std::ranges::none_of(recording_.symbols, is_it))) {
+      Refuse("malformed data: a measurement has no symbol of its own");
+    }
+    return measurement;
   }
 
   void ReadArguments(const Datum& values, const Datum& tensors, const Datum& sizes, Call& call,

@@ -21,7 +21,6 @@ constexpr std::array kSourceKinds = {"function",      "local",   "constant",    
                                      "instance_dict", "pointer", "type_attribute", "call"};
 constexpr std::array kCheckKinds = {"present", "absent", "type",     "is",     "equals", "length", "keys",
                                     "tensor",  "same",   "distinct", "layout", "usable", "sizes"};
-constexpr std::array kRelations = {"zero", "non_zero", "non_negative"};
 static_assert(kSourceKinds.size() == static_cast<size_t>(Source::Kind::kLast) + 1);
 static_assert(kCheckKinds.size() == static_cast<size_t>(Check::Kind::kLast) + 1);
 
@@ -77,20 +76,15 @@ std::shared_ptr<const TensorFacts> ReadFacts(const Datum& data) {
 }
 
 Datum WriteSizeFacts(const guards::SizeFacts& facts) {
-  const auto write = [](const graph::Condition& condition) {
-    return Datum::Dict(
-        {{"size", WriteSize(condition.size)}, {"is", kRelations[static_cast<size_t>(condition.relation)]}});
-  };
-  return Datum::Dict({{"symbols", WriteSymbols(facts.symbols)}, {"conditions", Datum::List(facts.conditions, write)}});
+  return Datum::Dict(
+      {{"symbols", WriteSymbols(facts.symbols)}, {"conditions", Datum::List(facts.conditions, WriteSizeCondition)}});
 }
 
 std::shared_ptr<const guards::SizeFacts> ReadSizeFacts(const Datum& data) {
   if (!data) return nullptr;
   auto facts = std::make_shared<guards::SizeFacts>(ReadSymbols(data["symbols"]));
-  facts->conditions = data["conditions"].Map([&](const Datum& condition) {
-    return graph::Condition{ReadSize(condition["size"], facts->symbols),
-                            static_cast<graph::Condition::Relation>(condition["is"].Among(kRelations, "relation"))};
-  });
+  facts->conditions =
+      data["conditions"].Map([&](const Datum& condition) { return ReadSizeCondition(condition, facts->symbols); });
   return facts;
 }
 

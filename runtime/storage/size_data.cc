@@ -7,6 +7,9 @@
 namespace dynamo::runtime::storage {
 namespace {
 
+// In the order of the enum. A stored name never changes.
+constexpr std::array kRelations = {"zero", "non_zero", "non_negative"};
+
 using graph::Atom;
 using graph::Size;
 
@@ -84,6 +87,16 @@ graph::Sizes ReadSizes(const Datum& data, std::span<const Size> symbols) {
   graph::Sizes sizes;
   for (const Datum& size : data.Items()) sizes.push_back(ReadSize(size, symbols));
   return sizes;
+}
+
+Datum WriteSizeCondition(const graph::Condition& condition) {
+  return Datum::Dict(
+      {{"size", WriteSize(condition.size)}, {"is", kRelations[static_cast<size_t>(condition.relation)]}});
+}
+
+graph::Condition ReadSizeCondition(const Datum& data, std::span<const graph::Size> symbols) {
+  return {ReadSize(data["size"], symbols),
+          static_cast<graph::Condition::Relation>(data["is"].Among(kRelations, "relation"))};
 }
 
 }  // namespace dynamo::runtime::storage

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/size.h"
+#include "graph/size_context.h"
 #include "runtime/storage/datum.h"
 
 namespace dynamo::runtime::storage {
@@ -16,5 +16,8 @@ std::vector<graph::Size> ReadSymbols(const Datum& data);
 Datum WriteSize(graph::Size size);
 graph::Size ReadSize(const Datum& data, std::span<const graph::Size> symbols);
 graph::Sizes ReadSizes(const Datum& data, std::span<const graph::Size> symbols);
+
+Datum WriteSizeCondition(const graph::Condition& condition);
+graph::Condition ReadSizeCondition(const Datum& data, std::span<const graph::Size> symbols);
 
 }  // namespace dynamo::runtime::storage

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tracer/builtins/registry.h"
+#include "tracer/builtins/torch.h"
 #include "tracer/code.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
@@ -34,6 +35,8 @@ template <Ref (*kModel)(Tracer&, Value)>
 Ref Converting(Tracer& t, PyObject* callee, Args& args) {
   if (!args.Are(1)) return Concretely(t, callee, args);
   if (IsVarying(t, args[0])) return Numerically(t, callee, args);
+  if (Ref number = kModel == ToInt || kModel == ToFloat ? CD_TRY(NumberInTensor(t, callee, args)) : Ref())
+    return number;
   return AsObject(CD_TRY(Force(t, args[0]))) != nullptr ? kModel(t, args[0]) : Inspecting(t, callee, args);
 }
 

@@ -1,9 +1,11 @@
 // The calls by which a program steers the tracer, under our names and under PyTorch's.
 #include "tracer/directives.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/builtins/torch.h"
+#include "tracer/code.h"
 #include "tracer/model/break_flag.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/values.h"
@@ -14,10 +16,16 @@ namespace {
 constexpr std::string_view kOurs = "/cdynamo/decorators.py";
 constexpr std::string_view kTorchs = "/torch/_dynamo/decorators.py";
 
+// PyTorch's optimizers break around a step, because its compiler cannot write to parameters in a graph that changes the
+// grad mode.
+bool IsAroundOptimizerStep(const Frame& frame) {
+  return frame.code->name == "_use_grad" && absl::EndsWith(frame.code->file, "/torch/optim/optimizer.py");
+}
+
 template <Reason kReason>
 Ref Stop(Tracer& t, PyObject* callee, Args& args) {
   const std::vector<Ref> given = CD_TRY(BindParameters(t, Known(t, callee), std::move(args)));
-  if (t.allowed_depth > 0) return None();
+  if (t.allowed_depth > 0 || IsAroundOptimizerStep(*t.frames.back())) return None();
   // The message is read without a guard: a step number in it must not compile the frame again.
   const Object* object = AsObject(given[0]);
   PyObject* message = object != nullptr ? object->real.get() : given[0].get();

@@ -9,6 +9,7 @@
 #include "tracer/model/calls.h"
 #include "tracer/model/functions.h"
 #include "tracer/model/iteration.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/shapes.h"
 #include "tracer/model/sizes.h"
@@ -49,6 +50,8 @@ Ref HasTorchFunctionVariadic(Tracer& t, PyObject* /*callee*/, Args& args) {
 
 // The body would import PyTorch's symbolic algebra, only to find that True is true.
 Ref CheckCondition(Tracer& t, PyObject* callee, Args& args) {
+  const Object* measured = args.Are(3) && IsMeasured(args[1]) ? AsObject(args[1]) : nullptr;
+  if (measured != nullptr && measured->condition && t.recorder.sizes().Decide(*measured->condition)) return None();
   const bool holds = args.Are(3) && TypeOf(t, args[1]) == &PyBool_Type && CD_TRY(Force(t, args[1])).get() == Py_True;
   return holds ? None() : t.Break(Reason::kRaises, "the error of a failed `torch._check`");
 }
@@ -61,6 +64,23 @@ Ref StorageOffset(Tracer& t, PyObject* callee, Args& args) {
   PyObject* stand_in = CD_TRY(StandIn(t, *tensor));
   return t.recorder.MadeSince(0, stand_in) ? SizeValue(t, t.recorder.TensorOf(stand_in).layout.offset)
                                            : Unmodelled(t, callee);
+}
+
+// A compiled call shows in a profile as a whole, without the labels within it. One that is open at a break is real.
+Ref EnterLabel(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.Are(1)) return Unmodelled(t, callee);
+  const Ref scope = t.heap.New(Object::Kind::kInternal, TypeOf(t, args[0]));
+  AsObject(scope)->parts = {CD_TRY(Force(t, args[0]))};
+  t.open_scopes.push_back(scope);
+  return Own(args[0]);
+}
+
+Ref ExitLabel(Tracer& t, PyObject* callee, Args& args) {
+  const Ref self = args.size() > 0 ? CD_TRY(Force(t, args[0])) : None();
+  const Object* scope = t.open_scopes.empty() ? nullptr : AsObject(t.open_scopes.back(), Object::Kind::kInternal);
+  if (scope == nullptr || scope->parts.empty() || scope->parts[0].get() != self.get()) return Unmodelled(t, callee);
+  t.open_scopes.pop_back();
+  return None();
 }
 
 // Its enumerators are constants, so their methods can really be called.
@@ -101,8 +121,11 @@ void AddTorchModels(Registry& registry) {
   registry.Add("torch", "broadcast_shapes", BroadcastShapesModel);
   registry.Add("torch", "Tensor.storage_offset", StorageOffset);
   registry.Add("torch", "_check_with", CheckCondition);
+  registry.Add("torch.autograd.profiler", "record_function.__enter__", EnterLabel);
+  registry.Add("torch.autograd.profiler", "record_function.__exit__", ExitLabel);
   AddEnumerationModels(registry, bridge::TorchAttr("_C._SDPBackend"));
   AddModeModels(registry);
+  AddTensorNumberModels(registry);
   AddAutogradModels(registry);
   AddAutogradFunctionModels(registry);
   AddHigherOrderModels(registry);

@@ -21,8 +21,12 @@ Done SetGradMode(Tracer& t, bool enabled);
 
 // AddTorchModels() calls these.
 void AddModeModels(Registry& registry);
+void AddTensorNumberModels(Registry& registry);
 void AddAutogradModels(Registry& registry);
 void AddAutogradFunctionModels(Registry& registry);
 void AddHigherOrderModels(Registry& registry);
+
+// `int(tensor)` or `float(tensor)` under `capture_scalar_outputs`. Otherwise null.
+Maybe<Ref> NumberInTensor(Tracer& t, PyObject* type, const Args& args);
 
 }  // namespace dynamo::tracer

@@ -10,9 +10,9 @@
 #include "tracer/builtins/registry.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
-#include "tracer/model/preview.h"
 #include "tracer/model/tensors.h"
 #include "tracer/model/values.h"
+#include "tracer/recording/recorder.h"
 
 namespace dynamo::tracer {
 namespace {
@@ -48,14 +48,17 @@ bool HasUnrealArgument(const Args& args) {
          std::ranges::any_of(args.keywords, is_unreal, &Args::Keyword::value);
 }
 
-// Really makes the call, and adds it to the lessons. If that used up the recording, asks for another attempt.
+Ref Previewed(Tracer& t, Value value) {
+  const Object* tensor = AsObject(value);
+  Ref real = tensor != nullptr ? t.recorder.PreviewOf(tensor->payload.get()) : Own(value);
+  if (!real) return t.Break(Reason::kOpaqueArgument, "a tensor that it cannot compute yet");
+  return tensor != nullptr ? bridge::CallMethod(real.get(), "clone") : real;
+}
+
+// Really makes the call, and adds it to the lessons.
 Done LearnConstant(Tracer& t, PyObject* function, Args args) {
-  std::vector<Ref*> computed;
-  computed.reserve(args.size() + args.keywords.size());
-  for (Ref& value : args.positional) computed.push_back(&value);
-  for (Args::Keyword& keyword : args.keywords) computed.push_back(&keyword.value);
-  std::erase_if(computed, [](const Ref* value) { return AsObject(*value) == nullptr; });
-  if (!computed.empty()) CD_TRY(PreviewTensors(t, computed));
+  CD_TRY(ConvertArguments(t, args, Previewed));
+  CD_TRY(ConvertKeywords(t, args, Previewed));
   const Ref keywords = CD_TRY(KeywordDict(args));
   Ref result = Ref::Steal(PyObject_Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get()));
   if (!result) {
@@ -63,9 +66,7 @@ Done LearnConstant(Tracer& t, PyObject* function, Args args) {
                                                         : t.Interrupt();
   }
   t.lessons.constant_calls.push_back({Own(function), std::move(result)});
-  if (computed.empty()) return kDone;
-  t.lessons.retry = true;
-  return t.Break(Reason::kUnsupportedConstruct, "the argument of a function whose result is assumed constant");
+  return kDone;
 }
 
 Ref CallForConstant(Tracer& t, PyObject* function, Args args) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bridge/torch/python_api.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/sizes.h"
 #include "tracer/model/values.h"
 #include "tracer/number_history.h"
@@ -28,6 +29,13 @@ bool VariesAtOnce(Tracer& t, const Object& number) {
   return source->kind == guards::Source::Kind::kLocal;
 }
 
+// An optimizer keeps its learning rate under this key, and a schedule may change it long after the first steps.
+bool IsLearningRate(Tracer& t, const Object& number) {
+  const guards::Source& source = t.guards.source(number.source);
+  return number.type() == &PyFloat_Type && source.kind == guards::Source::Kind::kItem &&
+         source.object.get() == CD_NAME("lr");
+}
+
 }  // namespace
 
 bool IsReachedThroughModule(Tracer& t, guards::SourceId source) {
@@ -44,6 +52,7 @@ bool IsVarying(Tracer& t, Value value) {
   if (lazy == nullptr || lazy->resolved || (lazy->type() != &PyLong_Type && lazy->type() != &PyFloat_Type))
     return false;
   if (lazy->size) return !t.recorder.sizes().Simplify(*lazy->size).is_constant();
+  if (!lazy->varying && IsLearningRate(t, *lazy)) lazy->varying = MayVary(t, *lazy);
   if (!lazy->varying && (!t.history.empty() || t.settings.symbolic_at_once()) && MayVary(t, *lazy)) {
     lazy->varying = VariesAtOnce(t, *lazy) || t.history.IsVarying(t.guards.NameOf(lazy->source), lazy->real.get());
   }
@@ -63,6 +72,7 @@ bool AreVaryingNumbers(Tracer& t, const Args& args) {
 
 Ref Computed(Tracer& t, PyObject* function, const Args& args, std::string_view pattern) {
   if (Ref symbolic = OnSizes(t, function, args)) return symbolic;
+  if (std::ranges::any_of(args.positional, IsMeasured)) return OnMeasured(t, function, args);
   std::vector<PyObject*> reals;
   std::vector<guards::SourceId> sources;
   for (const Ref& value : args.positional) {

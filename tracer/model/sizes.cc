@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/values.h"
 #include "tracer/recording/recorder.h"
@@ -88,6 +89,8 @@ std::optional<int64_t> ModestInt(PyObject* real) {
   return overflow == 0 && number >= -kLargest && number <= kLargest ? std::optional(number) : std::nullopt;
 }
 
+bool DependsOnData(Tracer& t, Size size) { return t.recorder.sizes().LastMeasured(size) >= 0; }
+
 SourceId Apply(Tracer& t, Operation operation, SourceId a, SourceId b) {
   return t.guards.Call(FunctionOf(operation), {a, b}, kSpellings[static_cast<size_t>(operation)].pattern);
 }
@@ -157,7 +160,9 @@ Ref ConditionValue(Tracer& t, Operation operation, Size a, Size b) {
   const graph::SizeContext& context = t.recorder.sizes();
   const bool holds = condition.HoldsFor(context.hints());
   if (context.Prove(holds ? condition : !condition)) return Bool(holds);
-  Ref value = Lazy(t, Bool(holds).get(), Apply(t, operation, SourceOf(t, a), SourceOf(t, b)));
+  Ref value = DependsOnData(t, a) || DependsOnData(t, b)
+                  ? NewMeasured(t, Bool(holds))
+                  : Lazy(t, Bool(holds).get(), Apply(t, operation, SourceOf(t, a), SourceOf(t, b)));
   AsObject(value)->condition = condition;
   return value;
 }
@@ -195,7 +200,8 @@ Ref SizeValue(Tracer& t, Size size) {
   size = t.recorder.sizes().Simplify(size);
   if (size.is_constant()) return bridge::NewInt(size.constant());
   if (const auto known = t.size_values.find(size); known != t.size_values.end()) return known->second;
-  Ref value = Lazy(t, CD_TRY(bridge::NewInt(HintOf(size))).get(), SourceOf(t, size));
+  const Ref hint = CD_TRY(bridge::NewInt(HintOf(size)));
+  Ref value = DependsOnData(t, size) ? NewMeasured(t, hint) : Lazy(t, hint.get(), SourceOf(t, size));
   AsObject(value)->size = size;
   AsObject(value)->varying = true;
   return t.size_values[size] = value;
@@ -239,6 +245,11 @@ Ref OnSizes(Tracer& t, PyObject* function, const Args& args) {
 }
 
 Ref DecideSymbolic(Tracer& t, const Object& lazy) {
+  const graph::SizeContext& context = t.recorder.sizes();
+  const Condition fact = lazy.condition.value_or(Equal(lazy.size.value_or(0), HintOf(lazy.size.value_or(0))));
+  if (DependsOnData(t, context.Simplify(fact.size)) && !context.Prove(fact) && !context.Prove(!fact)) {
+    return BreakAtMeasured(t);
+  }
   if (lazy.size) t.recorder.sizes().Specialize(*lazy.size);
   if (lazy.condition) t.recorder.sizes().Decide(*lazy.condition);
   return lazy.real;
@@ -250,6 +261,7 @@ bool LearnToAvoid(Tracer& t, Size size) {
   // A stand-in keeps the symbols that it was made with, whatever has been decided about them since.
   for (const Size used : size.Symbols()) {
     for (size_t i = 0; i < t.symbols.size(); ++i) {
+      if (DependsOnData(t, context.symbols()[i])) continue;
       if (!SameForm(context.symbols()[i], used) && !context.Simplify(context.symbols()[i]).DependsOn(used)) continue;
       learned |= t.lessons.constant_sizes.insert(t.guards.NameOf(AsObject(t.symbols[i].value)->source)).second;
     }
@@ -263,8 +275,10 @@ void ExpectSizes(Tracer& t) {
   std::vector<SourceId> sources;
   sources.reserve(t.symbols.size());
   for (const Tracer::Symbol& symbol : t.symbols) sources.push_back(AsObject(symbol.value)->source);
-  t.guards.ExpectSizes(std::move(sources), {{context.symbols().begin(), context.symbols().end()},
-                                            {context.conditions().begin(), context.conditions().end()}});
+  guards::SizeFacts facts = {{context.symbols().begin(), context.symbols().begin() + std::ssize(sources)}};
+  std::ranges::copy_if(context.conditions(), std::back_inserter(facts.conditions),
+                       [&t](const Condition& condition) { return !DependsOnData(t, condition.size); });
+  t.guards.ExpectSizes(std::move(sources), std::move(facts));
 }
 
 }  // namespace dynamo::tracer

@@ -17,6 +17,7 @@
 #include "tracer/model/dynamic_inputs.h"
 #include "tracer/model/instances.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
 #include "tracer/model/shapes.h"
@@ -173,8 +174,11 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
                    "it is a custom op that writes to a tensor, or follows a differentiated write to an input, which a "
                    "failure could not undo");
   }
-  if (result.kind == CallResult::Kind::kReturned) return FromTorch(t, result.value);
-  if (result.raised_by_torch) {
+  if (result.kind == CallResult::Kind::kReturned) {
+    CD_TRY(AdoptMeasuredSymbols(t));
+    return FromTorch(t, result.value);
+  }
+  if (result.may_need_constant_sizes) {
     for (const Ref& argument : args.positional) AvoidSymbols(t, argument.get());
     for (const Args::Keyword& keyword : args.keywords) AvoidSymbols(t, keyword.value.get());
   }

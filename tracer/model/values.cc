@@ -9,6 +9,7 @@
 #include "bridge/torch/torch.h"
 #include "tracer/model/containers.h"
 #include "tracer/model/library_types.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/shapes.h"
 #include "tracer/model/sizes.h"
@@ -127,6 +128,7 @@ Ref CopyImmutable(Tracer& t, const Object& lazy) {
 
 Ref Resolve(Tracer& t, Object& lazy) {
   if (IsSymbolic(lazy.self())) return DecideSymbolic(t, lazy);
+  if (lazy.measured) return BreakAtMeasured(t);
   PyObject* real = lazy.real.get();
   const bool guarded = t.guards.source(lazy.source).kind != guards::Source::Kind::kConstant;
   if (IsSingleton(real) || IsConstantObject(real)) {
@@ -336,7 +338,7 @@ PyTypeObject* TypeOf(Tracer& t, Value value) {
     const Heap::Origin* origin = PyExceptionInstance_Check(value) ? t.heap.OriginOf(value) : nullptr;
     return origin != nullptr ? AsObject(origin->owner)->type() : Py_TYPE(value);
   }
-  if (object->kind != Kind::kLazy || object->resolved || IsSymbolic(value)) return object->type();
+  if (object->kind != Kind::kLazy || object->resolved || object->measured || IsSymbolic(value)) return object->type();
   // A module's class can be assigned, although the builtin one is immutable.
   const bool is_fixed = t.guards.source(object->source).kind == guards::Source::Kind::kConstant &&
                         IsImmutable(object->type()) && object->type() != &PyModule_Type;

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "bridge/python/c_function.h"
 #include "bridge/torch/python_api.h"
+#include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
 #include "tracer/model/sizes.h"
@@ -64,9 +65,9 @@ Maybe<Ref> Lifted(Tracer& t, Value number, const Ref* beside, bool promotes = fa
   if (tensor == nullptr || (type != &PyLong_Type && type != &PyFloat_Type)) return Ref();
   if (AsObject(number, Object::Kind::kAddress) != nullptr) return Ref();
   const Ref dtype = EquivalentDtype(t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))), type, promotes);
-  return dtype
-             ? Computed(t, bridge::CFunction<"number_to_tensor", NumberToTensor>(), {number, dtype}, "torch.tensor({})")
-             : Ref();
+  Ref lifted = dtype ? NumberAsTensor(t, number, dtype.get()) : Ref();
+  if (t.stopped()) return Tracer::Unwind();
+  return lifted;
 }
 
 Done Lift(Tracer& t, Ref* operand, const Ref* beside, bool promotes = false) {
@@ -99,7 +100,8 @@ Done LiftExponent(Tracer& t, Args& args) {
 }
 
 // Multiplies the second operand by a keyword such as `alpha`, which no overload takes as a tensor.
-Done FoldFactor(Tracer& t, Args& args, const char* keyword) {
+// An op `in_place` rounds its result once, as it does with a number, even if that operand is wider than the others.
+Done FoldFactor(Tracer& t, Args& args, const char* keyword, bool in_place) {
   Ref* factor = Find(args, args.size(), keyword);
   if (factor == nullptr || args.size() < 2 || !IsVarying(t, *factor)) return kDone;
   std::vector<DType> dtypes;
@@ -109,14 +111,26 @@ Done FoldFactor(Tracer& t, Args& args, const char* keyword) {
     dtypes.push_back(t.recorder.TensorOf(CD_TRY(StandIn(t, *tensor))).dtype);
   }
   if (std::ranges::count(dtypes, dtypes[0]) != std::ssize(dtypes)) return kDone;
-  const Ref lifted = CD_TRY(Lifted(t, *factor, &args.positional[1]));
+  const bool widens = in_place && (dtypes[0] == DType::kF16 || dtypes[0] == DType::kBF16);
+  const Ref operand = widens ? CD_TRY(CallTensorMethod(t, "float", {args[1]})) : args.positional[1];
+  const Ref lifted = CD_TRY(Lifted(t, *factor, &operand));
   if (!lifted) return kDone;
-  args.positional[1] = CD_TRY(CallTensorMethod(t, "mul", {args[1], lifted}));
+  args.positional[1] = CD_TRY(CallTensorMethod(t, "mul", {operand, lifted}));
   std::erase_if(args.keywords, [factor](const Args::Keyword& one) { return &one.value == factor; });
   return kDone;
 }
 
 }  // namespace
+
+Ref NumberAsTensor(Tracer& t, Value number, PyObject* dtype) {
+  if (IsMeasured(number)) return CallTensorMethod(t, "to", {CD_TRY(TensorOfMeasured(t, number)), dtype});
+  if (AsObject(number) != nullptr && (IsVarying(t, number) || IsSymbolic(number))) {
+    return Computed(t, bridge::CFunction<"number_to_tensor", NumberToTensor>(), {number, dtype}, "torch.tensor({})");
+  }
+  Args args{number};
+  args.keywords.push_back({Own(CD_NAME("dtype")), Own(dtype)});
+  return CallTorch(t, bridge::TorchAttr("scalar_tensor"), std::move(args));
+}
 
 Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, Args& args) {
   const auto is_varying = [&t](const Ref& value) { return IsVarying(t, value); };
@@ -130,9 +144,9 @@ Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, A
       "__ne__";
   if (args.Are(2) && IsOneOf(name, kArithmetic)) return Lift(t, Find(args, 1), Find(args, 0), /*promotes=*/true);
   if (name.starts_with("__") || Find(args, args.size(), "out") != nullptr) return kDone;
-  absl::ConsumeSuffix(&name, "_");
-  if (IsOneOf(name, "add sub")) return FoldFactor(t, args, "alpha");
-  if (IsOneOf(name, "addcmul addcdiv")) return FoldFactor(t, args, "value");
+  const bool in_place = absl::ConsumeSuffix(&name, "_");
+  if (IsOneOf(name, "add sub")) return FoldFactor(t, args, "alpha", in_place);
+  if (IsOneOf(name, "addcmul addcdiv")) return FoldFactor(t, args, "value", in_place);
   if (IsOneOf(name, "clamp clip")) return LiftBounds(t, args);
   if (IsOneOf(name, "clamp_min clamp_max fill")) return Lift(t, Find(args, 1), Find(args, 0));
   if (name == "masked_fill") return Lift(t, Find(args, 2, "value"), Find(args, 0));

@@ -10,6 +10,10 @@
 
 namespace dynamo::tracer {
 
+// A 0-d tensor with the value of an int or a float, whether that is constant, varying or measured. Null, with no
+// exception, if a varying one does not fit the dtype.
+Ref NumberAsTensor(Tracer& t, Value number, PyObject* dtype);
+
 // Rewrites the arguments of a call of the torch function or method `name`.
 Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, Args& args);
 

@@ -14,6 +14,7 @@ cc_library(
         "op_log.cc",
         "op_log.h",
         "op_log_compound.cc",
+"op_log_measurements.cc", "preview.cc", "preview.h",
         "operator.cc",
         "probe.cc",
         "probe.h",

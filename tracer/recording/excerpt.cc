@@ -100,7 +100,10 @@ absl::StatusOr<Region> Excerpt(const Recording& outer, std::span<const int> posi
     region.requires_grad.push_back(!requires_grad.empty() && requires_grad[id.index]);
   }
   if (!requires_grad.empty()) inner.requires_grad = builder.ByInnerTensor(requires_grad);
-  inner.inputs.resize(region.sources.size());
+  for (const TensorId source : region.sources) {
+    const int input = InputBehind(outer.program, source);
+    inner.inputs.push_back({.is_inference = input >= 0 && outer.inputs[input].is_inference});
+  }
   inner.used_inputs.resize(region.sources.size());
   std::iota(inner.used_inputs.begin(), inner.used_inputs.end(), 0);
   inner.symbols = outer.symbols;

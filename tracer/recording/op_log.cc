@@ -225,7 +225,9 @@ absl::StatusOr<Ref> OpLog::Record(const Operator& op, PyObject* args, PyObject* 
     PyObject* tensor = PyTuple_GET_ITEM(args, 0);
     return IsStandIn(tensor) ? Ref::Borrow(tensor) : LiftConstant(tensor);
   }
-  absl::StatusOr<Pending> pending = ReadCall(op, args, kwargs);
+  const absl::StatusOr<Ref> unmasked = WithoutMasks(op, args);
+  if (!unmasked.ok()) return unmasked.status();
+  absl::StatusOr<Pending> pending = ReadCall(op, unmasked->get(), kwargs);
   if (!pending.ok()) return pending.status();
   absl::Status status = Infer(*pending);
   if (status.ok()) status = CheckWrites(pending->call);
@@ -280,6 +282,7 @@ absl::Status OpLog::Infer(Pending& pending) {
   const Operator& op = *pending.python.op;
   graph::aten::Call& call = pending.call;
   if (DependsOnData(recording_.program, call, op)) {
+    if (CanMeasure(op)) return InferByMeasuring(pending);
     return absl::UnimplementedError("its result depends on a tensor's data, which is unknown while tracing");
   }
   call.effects.written.clear();
@@ -466,7 +469,7 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
     recording_.outputs.push_back(found->second);
   }
   recording_.needs_gradients = recording_.needs_gradients || NeedsGradients();
-  if (recording_.needs_gradients) recording_.requires_grad = RequiresGradByTensor();
+  if (recording_.needs_gradients || recording_.HasMeasurements()) recording_.requires_grad = RequiresGradByTensor();
   recording_.output_count = outputs.size();
   recording_.call_count = recording_.calls.size();
 

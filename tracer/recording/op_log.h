@@ -15,6 +15,7 @@
 #include "graph/size_context.h"
 #include "tracer/recording/compound.h"
 #include "tracer/recording/operator.h"
+#include "tracer/recording/preview.h"
 #include "tracer/recording/recording.h"
 #include "tracer/recording/stand_in.h"
 
@@ -66,6 +67,12 @@ class OpLog {
   absl::StatusOr<std::vector<bridge::Ref>> RecordAutograd(PyObject* function, absl::Span<PyObject* const> stand_ins,
                                                           absl::Span<const Gradient> gradients);
 
+  // See the Recorder's methods of these names.
+  void SetRealInputs(Preview::RealInput real_input) { preview_.SetInputs(std::move(real_input)); }
+  void MeasureSizes() { measures_sizes_ = true; }
+  bridge::Ref PreviewOf(PyObject* stand_in);
+  absl::StatusOr<graph::Size> MeasureItem(PyObject* stand_in);
+
   size_t call_count() const { return recording_.calls.size(); }
   absl::StatusOr<Recording> Finish(absl::Span<PyObject* const> outputs);
   // Keeps every input and symbol, and fills in only the program, its calls and its outputs.
@@ -99,6 +106,10 @@ class OpLog {
   absl::StatusOr<Pending> ReadCall(const Operator& op, PyObject* args, PyObject* kwargs);
   absl::Status Infer(Pending& pending);
   absl::Status InferByProbing(Pending& pending);
+  bool CanMeasure(const Operator& op) const;
+  absl::Status InferByMeasuring(Pending& pending);
+  // The arguments of an indexing op, with the positions that each mask selects in its place.
+  absl::StatusOr<bridge::Ref> WithoutMasks(const Operator& op, PyObject* args);
   absl::Status Reallocate(Pending& pending, TensorId id, const graph::aten::Layout& layout);
   // Also notes in `call` whether they count as new versions.
   absl::Status CheckWrites(graph::aten::Call& call) const;
@@ -117,9 +128,11 @@ class OpLog {
   bool inference_;
   bool autocast_ = false;
   bool in_backward_ = false;
+  bool measures_sizes_ = false;
   bool gave_input_history_ = false;
   size_t irreversible_end_ = 0;  // The position after the last irreversible call.
   Recording recording_;
+  Preview preview_;
   std::vector<Entry> entries_;  // By TensorId.
   absl::flat_hash_map<PyObject*, TensorId> ids_;
   std::vector<graph::aten::StorageId> frozen_;

@@ -57,6 +57,7 @@ absl::StatusOr<Region> OpLog::Outline(size_t first_call, absl::Span<PyObject* co
                             [&](TensorId id) { return InputBehind(inner.program, id) >= 0; })) {
       return absl::FailedPreconditionError(absl::StrCat("`", call.name, "` writes to a tensor from outside it"));
     }
+    if (python.measurement) return absl::UnimplementedError("a size in a nested graph depends on data");
     inner.needs_gradients |= python.compound != nullptr && python.compound->kind == Compound::Kind::kAutograd;
   }
   for (size_t k = 0; k < outputs.size(); ++k) region.requires_grad[k] = RequiresGrad(Ref::Borrow(outputs[k]));
@@ -72,6 +73,7 @@ absl::StatusOr<Region> OpLog::Outline(size_t first_call, absl::Span<PyObject* co
   }
   recording_.program.RemoveCallsFrom(first_call);
   recording_.calls.resize(first_call);
+  preview_.ForgetCallsFrom(first_call);
   return region;
 }
 

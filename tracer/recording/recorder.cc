@@ -248,7 +248,8 @@ CallResult Recorder::Call(PyObject* callable, PyObject* args, PyObject* kwargs) 
   if (result.ok()) return {.value = *std::move(result), .irreversible = impl_->log().IrreversibleSince(first_call)};
   return {
       .kind = absl::IsInvalidArgument(result.status()) ? CallResult::Kind::kRaises : CallResult::Kind::kUncapturable,
-      .raised_by_torch = absl::IsInvalidArgument(result.status()) && !impl_->has_refused(),
+      .may_need_constant_sizes = KindOfCall(callable) == CallKind::kScript ||
+                                 (absl::IsInvalidArgument(result.status()) && !impl_->has_refused()),
       .reason = std::string(result.status().message())};
 }
 
@@ -282,6 +283,16 @@ absl::StatusOr<std::vector<Ref>> Recorder::RecordAutograd(PyObject* function, ab
   const QuietScope quiet(inference());
   return impl_->log().RecordAutograd(function, operands, gradients);
 }
+
+void Recorder::SetRealInputs(std::function<PyObject*(int)> real_input) {
+  impl_->log().SetRealInputs(std::move(real_input));
+}
+
+Ref Recorder::PreviewOf(PyObject* stand_in) { return impl_->log().PreviewOf(stand_in); }
+
+absl::StatusOr<graph::Size> Recorder::MeasureItem(PyObject* stand_in) { return impl_->log().MeasureItem(stand_in); }
+
+void Recorder::MeasureSizes() { impl_->log().MeasureSizes(); }
 
 size_t Recorder::call_count() const { return impl_->log().call_count(); }
 

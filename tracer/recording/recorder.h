@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -32,8 +33,8 @@ struct CallResult {
   // A failure from here on could not give way to eager: it is a custom op that writes to a tensor, or it may fail after
   // autograd has recorded a write to an input.
   bool irreversible = false;
-  // It was PyTorch's own code that raised, perhaps only because that needs sizes to be constants.
-  bool raised_by_torch = false;
+  // It was PyTorch's own code or a script that failed, perhaps only because that needs sizes to be constants.
+  bool may_need_constant_sizes = false;
   std::string reason;  // For the other kinds.
 };
 
@@ -95,6 +96,16 @@ class Recorder {
   // graph then always runs under autograd.
   absl::StatusOr<std::vector<bridge::Ref>> RecordAutograd(PyObject* function, absl::Span<PyObject* const> operands,
                                                           absl::Span<const Gradient> gradients);
+
+  // Gives access to the borrowed tensor of each input, by its number. The next three methods need that, since they run
+  // the calls so far on copies. They fail after a custom op or control flow.
+  void SetRealInputs(std::function<PyObject*(int number)> real_input);
+  // The value that `stand_in` has in the call that is being traced, or null.
+  bridge::Ref PreviewOf(PyObject* stand_in);
+  // Records `item()` of a tensor with one integer or bool, and returns a new measured symbol for it.
+  absl::StatusOr<graph::Size> MeasureItem(PyObject* stand_in);
+  // From now on, ops such as `nonzero` and indexing by a mask are recorded, with new measured symbols for their sizes.
+  void MeasureSizes();
 
   // The number of ATen calls so far.
   size_t call_count() const;

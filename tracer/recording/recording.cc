@@ -73,6 +73,16 @@ PythonArguments BuildArguments(const graph::aten::Call& call, const PythonCall& 
   return {bridge::NewTuple(std::span<const Ref>(positional.data(), positional.size())), std::move(kwargs)};
 }
 
+bool Recording::HasMeasurements() const {
+  return std::ranges::any_of(calls, [](const PythonCall& call) { return call.measurement.has_value(); });
+}
+
+bool Recording::IsMeasured(graph::Size symbol) const {
+  return std::ranges::any_of(calls, [symbol](const PythonCall& call) {
+    return call.measurement && call.measurement->binds && SameForm(call.measurement->size, symbol);
+  });
+}
+
 PyObject* ResultAt(PyObject* returned, const ResultPath& path) {
   for (const int index : path) {
     if (!PyTuple_Check(returned) && !PyList_Check(returned)) return nullptr;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "bridge/python/ref.h"
 #include "graph/aten/program.h"
 #include "graph/dtype.h"
+#include "graph/size_context.h"
 #include "tracer/recording/operator.h"
 
 namespace dynamo::tracer {
@@ -22,6 +24,14 @@ namespace dynamo::tracer {
 using ResultPath = absl::InlinedVector<int, 2>;
 
 struct Compound;
+
+// What a call reveals: the int that it returns, or else the first size of its first result. The rest of the recording
+// is right only if that equals `size` and the conditions hold.
+struct Measurement {
+  graph::Size size;
+  bool binds = false;  // `size` is a symbol, and this gives it its value.
+  std::vector<graph::Condition> conditions;
+};
 
 // The Python side of a graph::aten::Call: what it takes to make the call again.
 struct PythonCall {
@@ -32,6 +42,7 @@ struct PythonCall {
   absl::InlinedVector<ResultPath, 1> result_paths;  // One per result of the call.
   int location = -1;                                // A position in Recording::locations, if known.
   std::shared_ptr<Compound> compound;               // Owns `op` if the call is no ATen op.
+  std::optional<Measurement> measurement;
 };
 
 struct SourceLocation {
@@ -56,7 +67,7 @@ struct Recording {
   // these, are passed to the compiled graph.
   std::vector<int> used_inputs;
   // The symbols s0, s1, ... in the program's sizes, and their values when it was recorded. The values of the moment are
-  // passed to the compiled graph as ints, after the tensors.
+  // passed to the compiled graph as ints, after the tensors. For one that a Measurement binds, that is its hint.
   std::vector<graph::Size> symbols;
   std::vector<int64_t> hints;
   std::vector<int> used_symbols;  // The number that each of them has in the recorder.
@@ -71,6 +82,8 @@ struct Recording {
   // By tensor, at the end of the recording, or for an input at its start. Empty if that is unknown or not needed.
   std::vector<bool> requires_grad;
 
+  bool HasMeasurements() const;
+  bool IsMeasured(graph::Size symbol) const;
   size_t passed_count() const { return used_inputs.size() + symbols.size(); }
 };
 

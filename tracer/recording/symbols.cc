@@ -41,6 +41,23 @@ void ForEachUsedSize(const graph::aten::Program& program, absl::FunctionRef<void
   }
 }
 
+// Hands each condition on measured symbols to the call after which it can be checked.
+std::vector<Measurement*> GatherMeasurements(Recording& recording, const graph::SizeContext& context) {
+  std::vector<Measurement*> measurements;
+  std::vector<Measurement*> by_symbol(context.symbols().size());
+  for (PythonCall& call : recording.calls) {
+    if (!call.measurement) continue;
+    Measurement& measurement = *call.measurement;
+    measurement.binds = SameForm(context.Simplify(measurement.size), measurement.size);
+    measurements.push_back(by_symbol[measurement.size.AsAtom()->index] = &measurement);
+  }
+  for (const graph::Condition& condition : context.conditions()) {
+    const int last = context.LastMeasured(condition.size);
+    if (last >= 0) by_symbol[last]->conditions.push_back(condition);
+  }
+  return measurements;
+}
+
 }  // namespace
 
 void PassSymbols(graph::SizeSpan symbols, std::span<const int64_t> hints, graph::aten::Call& call, PythonCall& python) {
@@ -61,12 +78,16 @@ void SettleSymbols(Recording& recording, const graph::SizeContext& context) {
   const graph::SizeContext::Scope by_form(nullptr);
   absl::flat_hash_map<Size, Size> settled;
   std::set<int> used;
-  ForEachRecording(recording, [&](const Recording& each) {
-    ForEachUsedSize(each.program, [&](Size size) {
-      if (size.is_constant() || !settled.try_emplace(size).second) return;
-      for (const Size symbol : context.Simplify(size).Symbols()) used.insert(symbol.AsAtom()->index);
-    });
-  });
+  const auto use = [&](Size size) {
+    if (size.is_constant() || !settled.try_emplace(size).second) return;
+    for (const Size symbol : context.Simplify(size).Symbols()) used.insert(symbol.AsAtom()->index);
+  };
+  ForEachRecording(recording, [&](const Recording& each) { ForEachUsedSize(each.program, use); });
+  const std::vector<Measurement*> measurements = GatherMeasurements(recording, context);
+  for (const Measurement* measurement : measurements) {
+    use(measurement->size);
+    for (const graph::Condition& condition : measurement->conditions) use(condition.size);
+  }
 
   std::vector<Size> renamed(context.hints().begin(), context.hints().end());
   for (const int number : used) {
@@ -85,6 +106,11 @@ void SettleSymbols(Recording& recording, const graph::SizeContext& context) {
           context.Simplify(size).Substitute([&](const graph::Atom& symbol) { return renamed[symbol.index]; });
     return entry->second;
   };
+  for (Measurement* measurement : measurements) {
+    measurement->size = settle(measurement->size);
+    measurement->binds &= !measurement->size.is_constant();
+    for (graph::Condition& condition : measurement->conditions) condition.size = settle(condition.size);
+  }
   ForEachRecording(recording, [&](Recording& each) {
     each.program.MapSizes(settle);
     for (size_t i = 0; i < each.calls.size(); ++i) {

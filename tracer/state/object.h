@@ -43,6 +43,7 @@ struct Object {
   PyObject header;
   Kind kind = Kind::kInstance;
   bool varying = false;      // kLazy: a number that differs from call to call, which arithmetic does not specialise.
+  bool measured = false;     // kLazy: a number that the graph computes. See model/measured.h.
   bool compared = false;     // Its identity has been used, so it must stay distinct from its like.
   bool raised = false;       // An exception that has been raised, and so would have a traceback.
   bool unordered = false;    // An existing set whose payload does not iterate in its order, which is `parts[0]`.

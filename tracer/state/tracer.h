@@ -75,6 +75,7 @@ class Tracer {
     bool marked = false;  // The user has asked that it stay symbolic.
   };
   std::vector<Symbol> symbols;
+  std::vector<graph::Size> measured_symbols;  // The guards give these their hints.
   absl::flat_hash_map<graph::Size, Ref, absl::Hash<graph::Size>, graph::SameFormAs> size_values;
 
   // A call that changes one of PyTorch's modes. It has been made for real, and is made again after the graph.

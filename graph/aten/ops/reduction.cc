@@ -238,7 +238,18 @@ Results MedianRule(const Args& args) {
   return args.Has(1) ? ValueAndPositionRule(args) : Results{Contiguous(args.dtype(0), {})};
 }
 
+Results AssertRule(const Args& args) {
+  Require(args.layout(0).elements() == 1, "the tensor does not have exactly one element");
+  return {};
+}
+
+Values Assert(const Site& site) {
+  Check(site.Read(0).To(DType::kBool));
+  return {};
+}
+
 constexpr OpRow kRows[] = {
+    {"_assert_async _assert_async.msg", AssertRule, Assert},
     {"sum", TotalRule<kWhole>, Total<kWhole, kSum>},
     {"sum.dim_IntList sum.IntList_out", TotalRule<kAlongDims>, Total<kAlongDims, kSum>},
     {"nansum", TotalRule<kAlongDims>, NanSum},

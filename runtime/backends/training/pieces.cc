@@ -141,7 +141,7 @@ class Cutter {
     const tracer::TensorIds aliased = IsView(position)                ? Operands(call)
                                       : flow_.WritesHistory(position) ? tracer::WrittenTensors(call)
                                                                       : tracer::TensorIds();
-    if (python.compound != nullptr || call.effects.external ||
+    if (python.compound != nullptr || python.measurement || call.effects.external ||
         std::ranges::any_of(aliased, [&](TensorId id) { return OwnerOf(id) != piece; })) {
       piece = PieceForAten();
       first_open_ = piece;

@@ -17,8 +17,8 @@ namespace dynamo::runtime {
 struct Piece {
   std::vector<int> calls;  // Ascending.
   std::vector<graph::aten::TensorId> outputs;
-  // Autograd has to see these calls themselves: compound ones, custom ops, views that the user gets, and writes that
-  // change the history of a tensor from before the piece.
+  // It has calls that measure, or that autograd has to see themselves: compound ones, custom ops, views that the user
+  // gets, and writes that change the history of a tensor from before the piece.
   bool is_for_aten = false;
 };
 

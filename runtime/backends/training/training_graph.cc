@@ -18,19 +18,20 @@ namespace {
 
 using graph::aten::TensorId;
 
-std::vector<int> Barriers(const tracer::Recording& recording, int64_t bucket_bytes) {
+std::vector<int> Barriers(const tracer::Recording& recording, std::span<const int> cuts) {
+  if (!recording.needs_gradients) return {};
   std::vector<int> barriers = MemoryBarriers(recording);
-  if (bucket_bytes > 0) std::ranges::copy(BucketBarriers(recording, bucket_bytes), std::back_inserter(barriers));
+  barriers.insert(barriers.end(), cuts.begin(), cuts.end());
   std::ranges::sort(barriers);
   return barriers;
 }
 
 class PieceCompiler {
  public:
-  PieceCompiler(const tracer::Recording& recording, int64_t bucket_bytes)
+  PieceCompiler(const tracer::Recording& recording, std::span<const int> cuts)
       : recording_(recording),
         flow_(recording, ObservedTensors(recording)),
-        pieces_(CutIntoPieces(recording, flow_, Barriers(recording, bucket_bytes))),
+        pieces_(CutIntoPieces(recording, flow_, Barriers(recording, cuts))),
         requires_grad_(recording.requires_grad),
         is_exposed_(recording.program.num_storages()) {
     for (const TensorId id : recording.program.inputs()) Expose(id);
@@ -109,11 +110,11 @@ class PieceCompiler {
   std::vector<bool> is_exposed_;     // By storage: it may change after the piece that makes it.
 };
 
-class TrainingGraph final : public CompiledGraph {
+class PiecewiseGraph final : public CompiledGraph {
  public:
-  TrainingGraph(tracer::Recording recording, int64_t bucket_bytes)
+  PiecewiseGraph(tracer::Recording recording, std::span<const int> cuts)
       : aten_(std::move(recording), ""),
-        compiled_(CompilePieces(aten_.recording(), bucket_bytes)),
+        compiled_(CompilePieces(aten_.recording(), cuts)),
         pieces_(aten_.recording(), std::move(compiled_.stretches)) {}
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
@@ -163,17 +164,17 @@ class TrainingGraph final : public CompiledGraph {
 
 }  // namespace
 
-CompiledPieces CompilePieces(const tracer::Recording& recording, int64_t bucket_bytes) {
+CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts) {
   const auto whole = [&](const char* reason) { return CompiledPieces{{{.calls = NeededCalls(recording)}}, reason}; };
   if (recording.requires_grad.empty()) return whole("it is not known which tensors require gradients");
-  if (std::ranges::any_of(recording.inputs, &tracer::ProgramInput::is_inference)) {
+  if (recording.needs_gradients && std::ranges::any_of(recording.inputs, &tracer::ProgramInput::is_inference)) {
     return whole("autograd has to judge the use of an inference tensor");
   }
-  return PieceCompiler(recording, bucket_bytes).CompileAll();
+  return PieceCompiler(recording, cuts).CompileAll();
 }
 
-std::unique_ptr<CompiledGraph> CompileForTraining(tracer::Recording recording, int64_t bucket_bytes) {
-  return std::make_unique<TrainingGraph>(std::move(recording), bucket_bytes);
+std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts) {
+  return std::make_unique<PiecewiseGraph>(std::move(recording), cuts);
 }
 
 }  // namespace dynamo::runtime

@@ -1,8 +1,8 @@
-// Compiling a recording that needs gradients. Everything here needs the GIL.
+// Compiling a recording that needs gradients or has measurements, piece by piece. Everything here needs the GIL.
 #pragma once
 
-#include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,8 +17,8 @@ struct CompiledPieces {
   std::string first_refusal;       // Why one has no graph although it might have had. Empty if none is so.
 };
 
-// The recording's control flow is linked. See CompileNative() for `bucket_bytes`.
-CompiledPieces CompilePieces(const tracer::Recording& recording, int64_t bucket_bytes = 0);
-std::unique_ptr<CompiledGraph> CompileForTraining(tracer::Recording recording, int64_t bucket_bytes);
+// The recording's control flow is linked. See CompileNative() for `cuts`.
+CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts = {});
+std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts);
 
 }  // namespace dynamo::runtime

@@ -21,6 +21,7 @@ load("//tools/bazel:python.bzl", "pytest_test")
         "models",
         "ops",
         "process",
+"shapes", "training",
         "stored",
         "torch",
     ]
