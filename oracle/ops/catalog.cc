@@ -44,8 +44,7 @@ const Schema& Catalog::Pick(Random& random) const {
   const Schema* schema = nullptr;
   for (int attempt = 0; attempt < 3; ++attempt) {
     schema = &choices[random.Below(std::ssize(choices))];
-    const bool in_place = schema->name.substr(schema->family().size()).starts_with('_');
-    if (!(in_place || schema->is_out()) || random.OneIn(3)) break;
+    if (!(schema->is_in_place() || schema->is_out()) || random.OneIn(3)) break;
   }
   return *schema;
 }

@@ -18,7 +18,8 @@ struct Parameter {
   std::string type;  // As PyTorch prints it, without an outer Optional: "Tensor", "number", "List[int]", ...
   bool optional = false;
   bool keyword_only = false;
-  int length = 0;  // The N of `int[N]`.
+  bool takes_sizes = false;  // Its integers may be symbolic.
+  int length = 0;            // The N of `int[N]`.
   std::optional<graph::aten::Argument> default_value;
 };
 
@@ -31,6 +32,7 @@ struct Schema {
   // The name without its overload and the mark of an in-place op.
   std::string_view family() const;
   bool Has(std::string_view parameter) const;
+  bool is_in_place() const { return name.substr(family().size()).starts_with('_'); }
   bool is_out() const { return !parameters.empty() && parameters.back().name == "out"; }
 };
 

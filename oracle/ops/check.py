@@ -1,6 +1,5 @@
 """Compares a graph of ATen calls, compiled, with eager."""
 
-import collections
 import contextlib
 import os
 import warnings
@@ -12,7 +11,7 @@ import torch
 import cdynamo
 from cdynamo import _C
 from oracle.campaign.subject import DISCARDED
-from oracle.ops import eager, intervals
+from oracle.ops import eager, gradients, intervals
 from oracle.ops.eager import Call, Graph
 from oracle.ops.observation import Inputs, Observation, are_identical, observe
 from oracle.ops.reference import Reference
@@ -76,7 +75,17 @@ def _count_ops(calls: list[Call], finished_compiled: bool) -> dict[str, int]:
     return {"views": views, "ops run by ATen": len(aten_calls), "ops generated": len(calls) - views - len(aten_calls)}
 
 
-def _compare(graph: Graph, inputs: Inputs) -> dict[str, int]:
+def _tally_and_judge(runs: list[Observation], want: Observation, graph: Graph, inputs: Inputs) -> dict[str, int]:
+    tallies = {"graphs with gradients": 1} if want.gradients else {}
+    for k, got in enumerate(runs):
+        if not any(are_identical(got, other) for other in [want, *runs[:k]]):
+            tallies["graphs judged by intervals"] = 1
+            judge(got, graph, inputs)
+        gradients.judge(got, want, graph, inputs)
+    return tallies
+
+
+def _compare(graph: Graph, inputs: Inputs, larger: Inputs | None, dynamic: bool) -> dict[str, int]:
     calls: list[Call] = []
 
     def note(call: Call) -> Any:
@@ -84,7 +93,10 @@ def _compare(graph: Graph, inputs: Inputs) -> dict[str, int]:
         return eager.run_if_defined(call)
 
     # `is_compiling()` is false if the compiled graph gave up and the frame ran again in eager.
-    compiled = cdynamo.compile(lambda *arguments: (graph(*arguments), cdynamo.is_compiling()))
+    def frame(*arguments: torch.Tensor) -> Any:
+        return graph(*arguments), cdynamo.is_compiling()
+
+    compiled = cdynamo.compile(frame, dynamic=dynamic or None)
     finished_compiled = False
 
     def run(*arguments: torch.Tensor) -> Any:
@@ -96,24 +108,37 @@ def _compare(graph: Graph, inputs: Inputs) -> dict[str, int]:
     first = observe(run, inputs)
     _C.start_profile()
     second = observe(run, inputs, flush_with_end=False)
-    tallies = collections.Counter(_count_ops(calls, finished_compiled))
+    tallies = _count_ops(calls, finished_compiled)
     if want.error:
-        tallies = collections.Counter({"graphs that raise": 1})
-    for got in [first] if are_identical(first, second) else [first, second]:
-        if not are_identical(got, want):
-            tallies["graphs judged by intervals"] = 1
-            judge(got, graph, inputs)
+        tallies = {"graphs that raise": 1}
+    tallies |= _tally_and_judge([first, second], want, graph, inputs)
+    if larger is not None:
+        want = observe(eager.with_hook(graph, eager.run_if_defined), larger)
+        entries = len(cdynamo.cache_entries(frame))
+        tallies |= _tally_and_judge([observe(run, larger)], want, graph, larger)
+        is_reused = len(cdynamo.cache_entries(frame)) == entries
+        tallies["graphs reused at other sizes" if is_reused else "graphs captured again at other sizes"] = 1
     return tallies
 
 
-def check(graph: Graph, inputs: Inputs, isa: str = "", threads: int = 1, guard_pages: str = "") -> dict[str, int]:
+def check(
+    graph: Graph,
+    inputs: Inputs,
+    larger: Inputs | None = None,
+    *,
+    dynamic: bool = False,
+    isa: str = "",
+    threads: int = 1,
+    guard_pages: str = "",
+) -> dict[str, int]:
     """Raises an AssertionError that describes the first difference, and otherwise says how the ops ran.
 
     `graph` calls ops through its global `aten`. `inputs` makes its arguments from a `memory.Memories`. The compiled
-    graph runs twice, with an inaccessible page first after each storage and then before it.
+    graph runs twice, with an inaccessible page first after each storage and then before it. Then it runs on
+    `larger`, if given. Each run ends with a backward pass, if an output requires gradients.
     """
     with _settings({"CDYNAMO_CPU_ISA": isa, "CDYNAMO_GUARD_PAGES": guard_pages}, threads):
         try:
-            return _compare(graph, inputs)
+            return _compare(graph, inputs, larger, dynamic)
         except eager.Undefined:
             return {DISCARDED: 1}

@@ -19,6 +19,7 @@ using Verdict = aten::Inference::Verdict;
 constexpr int kChainedAttempts = 25;
 constexpr int kAttempts = 400;
 constexpr int kMostResults = 8;
+constexpr int kGrowthAttempts = 8;
 // Enough for kernels to be split among threads.
 constexpr std::int64_t kLargeBudget = 50'000;
 
@@ -44,11 +45,13 @@ class Generator {
     ChooseSettings(isas);
     std::vector<const Schema*> schemas(
         draft_.budget == kLargeBudget ? random_.Between(1, 3) : random_.Pick({1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 6, 9}));
-    for (const Schema*& schema : schemas) schema = &catalog_.Pick(random_);
+    for (const Schema*& schema : schemas) schema = &PickSchema();
     AimAt(*random_.PickFrom(schemas));
     for (const Schema* schema : schemas) AddAccepted(draft_, *schema, kChainedAttempts);
     if (random_.OneIn(10) || draft_.test.steps.empty()) AddRejected(catalog_.Pick(random_));
     ChooseOutputs();
+    if (differentiates_) ChooseLeaves();
+    if (draft_.test.dynamic) ChooseGrowth();
     return std::move(draft_.test);
   }
 
@@ -64,6 +67,19 @@ class Generator {
     // Sums of these are exact, so the reference is seldom needed.
     if (draft_.budget == kLargeBudget && !random_.OneIn(4)) draft_.values = "\"small\"";
     draft_.first_input = {RandomDType(random_), RandomSizes(random_, 2, draft_.budget)};
+    draft_.test.dynamic = random_.OneIn(3);
+    differentiates_ = random_.OneIn(3);
+    if (!differentiates_) return;
+    using enum graph::DType;
+    draft_.values = random_.Pick({"\"small\"", "\"normal\"", "\"normal\"", "\"unit\""});
+    draft_.first_input = {random_.Pick({kF32, kF32, kF32, kF64, kF64, kBF16}), RandomSizes(random_, 2, draft_.budget)};
+  }
+
+  // Autograd refuses most `out=` calls.
+  const Schema& PickSchema() {
+    const Schema* schema = &catalog_.Pick(random_);
+    while (differentiates_ && schema->is_out() && !random_.OneIn(10)) schema = &catalog_.Pick(random_);
+    return *schema;
   }
 
   // Starts from a tensor that `schema` takes, so that the ops before it can often feed it.
@@ -118,9 +134,37 @@ class Generator {
     }
   }
 
+  // Most of the floats, but seldom one that a step writes to, which autograd refuses.
+  void ChooseLeaves() {
+    TestCase& test = draft_.test;
+    for (Input& input : test.inputs) {
+      const bool is_written = std::ranges::any_of(test.steps, [&](const Step& step) {
+        return step.schema->is_in_place() && !Operands(step).empty() && Operands(step).front() == input.variable;
+      });
+      input.requires_grad = IsFloat(test.memories[input.memory].dtype) && random_.Below(20) < (is_written ? 1 : 17);
+    }
+  }
+
+  void ChooseGrowth() {
+    TestCase& test = draft_.test;
+    for (int attempt = 0; attempt < kGrowthAttempts; ++attempt) {
+      test.growth.clear();
+      for (const Input& input : test.inputs) {
+        for (const std::int64_t size : input.sizes) {
+          if (size > 1 && test.growth.size() < 2 && random_.OneIn(2)) {
+            test.growth[size] =
+                size + random_.Pick<std::int64_t>({1, 1, 2, 3, size, std::min<std::int64_t>(2 * size, 17)});
+          }
+        }
+      }
+      if (Grown(test)) return;
+    }
+  }
+
   const Catalog& catalog_;
   Random random_;
   Draft draft_;
+  bool differentiates_ = false;
 };
 
 }  // namespace

@@ -92,8 +92,9 @@ aten::Argument ReadArgument(PyObject* object) {
 }
 
 Parameter ReadParameter(PyObject* object) {
-  Parameter parameter{Text(object, "name"), Text(object, "type"), Flag(object, "optional"),
-                      Flag(object, "keyword_only"), static_cast<int>(ReadInt(Field(object, "length").get()))};
+  Parameter parameter{Text(object, "name"),        Text(object, "type"),
+                      Flag(object, "optional"),    Flag(object, "keyword_only"),
+                      Flag(object, "takes_sizes"), static_cast<int>(ReadInt(Field(object, "length").get()))};
   if (Flag(object, "has_default")) parameter.default_value = ReadArgument(Field(object, "default").get());
   return parameter;
 }

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from oracle.campaign.driver import run_campaign
-from oracle.ops import _ops, check, lowering, schemas, subject
+from oracle.ops import _ops, check, gradients, lowering, schemas, subject
 from oracle.ops.eager import Call
 from oracle.ops.intervals import exactly
 from oracle.ops.observation import observe
@@ -22,6 +22,8 @@ def test_seeded_graphs_agree_with_eager():
     assert result.passed == 250
     elsewhere = result.tallies["ops run by ATen"] + result.tallies.get("ops run eagerly", 0)
     assert result.tallies["ops generated"] > 3 * elsewhere
+    assert result.tallies["graphs with gradients"] > 25
+    assert result.tallies["graphs reused at other sizes"] > 10
 
 
 def test_every_row_is_generated():
@@ -84,3 +86,16 @@ def test_a_wrong_lowering_is_caught(operand, lowered):
     judge = lowering.Judge(Call(aten.sin.default, (x,), {}), {id(x): exactly(x)})
     with pytest.raises(AssertionError, match="differs from ATen"):
         judge.check(0, exactly(torch.tensor([lowered])), x.sin())
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda x: x * (1 + 1e-4), lambda x: x.where(x > -1, x.detach()), lambda x: x * math.nan]
+)
+def test_a_wrong_gradient_is_caught(wrong):
+    def leaf(memory):
+        return [vector(memory)[0].requires_grad_()]
+
+    want = observe(sine, leaf)
+    gradients.judge(observe(lambda x: [x.double().sin().float()], leaf), want, sine, leaf)
+    with pytest.raises(AssertionError, match="gradient 0 is wrong"):
+        gradients.judge(observe(lambda x: sine(wrong(x)), leaf), want, sine, leaf)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -56,13 +57,25 @@ std::string Expression(const aten::Argument& argument) {
                     argument);
 }
 
+// The sizes that grow are read from the inputs, into variables that have these names.
+using SizeNames = absl::btree_map<std::string, std::string>;
+
+std::string SizeExpression(const aten::Argument& argument, const SizeNames& names) {
+  const auto named = [&](const std::string& digits) { return names.contains(digits) ? names.at(digits) : digits; };
+  const auto* sizes = std::get_if<graph::Sizes>(&argument);
+  if (sizes == nullptr) return named(Expression(argument));
+  const auto append = [&](std::string* out, std::int64_t size) { out->append(named(absl::StrCat(size))); };
+  return absl::StrCat("[", absl::StrJoin(ToInts(*sizes), ", ", append), "]");
+}
+
 // Leaves out the defaults that it can.
-std::vector<std::string> ArgumentList(const Step& step) {
+std::vector<std::string> ArgumentList(const Step& step, const SizeNames& names) {
   std::vector<std::string> reversed;
   bool positional_follows = false;
   for (auto i = std::ssize(step.arguments) - 1; i >= 0; --i) {
     const Parameter& parameter = step.schema->parameters[i];
-    const std::string value = Expression(step.arguments[i]);
+    const std::string value =
+        parameter.takes_sizes ? SizeExpression(step.arguments[i], names) : Expression(step.arguments[i]);
     if (!positional_follows && parameter.default_value && Expression(*parameter.default_value) == value) continue;
     positional_follows = !parameter.keyword_only;
     reversed.push_back(parameter.keyword_only ? absl::StrCat(parameter.name, "=", value) : value);
@@ -70,23 +83,24 @@ std::vector<std::string> ArgumentList(const Step& step) {
   return {reversed.rbegin(), reversed.rend()};
 }
 
-std::string Statement(const Step& step) {
+std::string Statement(const Step& step, const SizeNames& names) {
   const bool unpacks = step.schema->returns_sequence && !step.rejected;
   return absl::StrCat("        ", unpacks ? "[" : "", Names(step.results), unpacks ? "]" : "", " = aten.",
                       step.schema->name, absl::StrContains(step.schema->name, '.') ? "" : ".default", "(",
-                      absl::StrJoin(ArgumentList(step), ", "), ")\n");
+                      absl::StrJoin(ArgumentList(step, names), ", "), ")\n");
 }
 
-std::string InputsFunction(const TestCase& test) {
+std::string InputsFunction(std::string_view name, const TestCase& test) {
   absl::btree_map<int, std::int64_t> lengths;
   std::string tensors;
   for (const Input& input : test.inputs) {
     const std::int64_t extent = graph::StorageExtent(ToSizes(input.sizes), ToSizes(input.strides)).constant();
     lengths[input.memory] = std::max(lengths[input.memory], input.offset + extent);
     absl::StrAppend(&tensors, "            m", input.memory, ".as_strided(", List(input.sizes), ", ",
-                    List(input.strides), ", ", input.offset, input.is_view ? "),\n" : ").data,\n");
+                    List(input.strides), ", ", input.offset, input.is_view ? ")" : ").data",
+                    input.requires_grad ? ".requires_grad_(),\n" : ",\n");
   }
-  std::string text = "    def inputs(memory):\n";
+  std::string text = absl::StrCat("    def ", name, "(memory):\n");
   for (const auto& [number, length] : lengths) {
     const Memory& memory = test.memories[number];
     absl::StrAppend(&text, "        m", number, " = memory(", TorchName(memory.dtype), ", ", length, ", ",
@@ -99,15 +113,28 @@ std::string GraphFunction(const TestCase& test) {
   std::vector<Variable> parameters;
   std::ranges::transform(test.inputs, std::back_inserter(parameters), &Input::variable);
   std::string text = absl::StrCat("    def graph(", Names(parameters), "):\n");
-  for (const Step& step : test.steps) text += Statement(step);
+  SizeNames names;
+  for (const Input& input : test.inputs) {
+    for (int dim = 0; const std::int64_t size : input.sizes) {
+      const std::string name = absl::StrCat("n", size);
+      if (test.dynamic && test.growth.contains(size) && names.try_emplace(absl::StrCat(size), name).second) {
+        absl::StrAppend(&text, "        ", name, " = ", Name(input.variable), ".size(", dim, ")\n");
+      }
+      ++dim;
+    }
+  }
+  for (const Step& step : test.steps) text += Statement(step, names);
   return absl::StrCat(text, "        return [", Names(test.outputs), "]\n");
 }
 
 }  // namespace
 
 std::string ToPython(const TestCase& test) {
-  return absl::StrCat(kImports, "def test_graph():\n", InputsFunction(test), "\n", GraphFunction(test),
-                      "\n    check(graph, inputs", test.isa.empty() ? "" : absl::StrCat(", isa=\"", test.isa, "\""),
+  const std::optional<TestCase> grown = Grown(test);
+  return absl::StrCat(kImports, "def test_graph():\n", InputsFunction("inputs", test), "\n",
+                      grown ? InputsFunction("larger", *grown) + "\n" : "", GraphFunction(test),
+                      "\n    check(graph, inputs", grown ? ", larger" : "", test.dynamic ? ", dynamic=True" : "",
+                      test.isa.empty() ? "" : absl::StrCat(", isa=\"", test.isa, "\""),
                       test.threads == 1 ? "" : absl::StrCat(", threads=", test.threads),
                       test.guard_pages.empty() ? "" : absl::StrCat(", guard_pages=\"", test.guard_pages, "\""), ")\n");
 }

@@ -81,7 +81,7 @@ class Reference:
         key = _storage_key(tensor)
         length = tensor.untyped_storage().nbytes() // tensor.itemsize
         if key not in self._shadows or len(self._shadows[key][0]) != length:
-            self._shadows[key] = intervals.exactly(tensor.as_strided([length], [1], 0)), tensor
+            self._shadows[key] = intervals.exactly(tensor.detach().as_strided([length], [1], 0)), tensor
         positions = torch.arange(length).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         return self._shadows[key][0], positions.flatten()
 
@@ -99,8 +99,11 @@ class Reference:
         try:
             returned = call.run()
         except Exception as error:
-            assert bounds is None or bounds.may_fail, f"the lowering of {call.name} passes, but eager raises {error!r}"
-            for tensor in call.written():  # Eager may have written a part.
+            may_be_autograd = any(tensor.requires_grad for tensor in operands.values())
+            assert bounds is None or bounds.may_fail or may_be_autograd, (
+                f"the lowering of {call.name} passes, but eager raises {error!r}"
+            )
+            for tensor in map(Tensor.detach, call.written()):  # Eager may have written a part.
                 self._write(tensor, intervals.exactly(tensor) if exact else intervals.anything(tensor))
             raise
         assert bounds is None or bounds.may_pass, f"the lowering of {call.name} fails a check that eager passes"
@@ -111,7 +114,7 @@ class Reference:
         changed = [_storage_key(result) not in old for result in results] + [key in written for key in operands]
         self.kept_offset |= call.name.endswith("_scatter") and returned.storage_offset() != 0
         judge = lowering.Judge(call, before)
-        for k, tensor in itertools.compress(enumerate([*results, *operands.values()]), changed):
+        for k, tensor in itertools.compress(enumerate(map(Tensor.detach, [*results, *operands.values()])), changed):
             if "empty" in call.name or (bounds is None and not exact):
                 rows = intervals.anything(tensor)
             elif bounds is None:

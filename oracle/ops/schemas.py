@@ -15,6 +15,7 @@ class Parameter:
     type: str
     optional: bool
     keyword_only: bool
+    takes_sizes: bool
     length: int
     has_default: bool
     default: object
@@ -44,10 +45,16 @@ def default_of(argument: Any) -> object:
 
 def _parameter(argument: Any) -> Parameter:
     optional = isinstance(argument.real_type, torch.OptionalType)
-    kind = str(argument.real_type.getElementType() if optional else argument.real_type).replace("SymInt", "int")
-    length = argument.N or 0
+    kind = str(argument.real_type.getElementType() if optional else argument.real_type)
     return Parameter(
-        argument.name, kind, optional, argument.kwarg_only, length, argument.has_default_value(), default_of(argument)
+        name=argument.name,
+        type=kind.replace("SymInt", "int"),
+        optional=optional,
+        keyword_only=argument.kwarg_only,
+        takes_sizes="SymInt" in kind or argument.name in ("size", "shape"),
+        length=argument.N or 0,
+        has_default=argument.has_default_value(),
+        default=default_of(argument),
     )
 
 

@@ -15,20 +15,6 @@ namespace {
 
 namespace aten = graph::aten;
 
-// The tensors after the first `count` steps. Nothing if one of those no longer gets its verdict or its results.
-std::optional<Scope> ScopeAfter(const TestCase& test, size_t count) {
-  Scope scope;
-  for (const Input& input : test.inputs) scope.AddInput(input, test.memories[input.memory].dtype);
-  for (const Step& step : std::span(test.steps).first(count)) {
-    const aten::Inference inference = scope.Infer(step);
-    if ((inference.verdict != aten::Inference::Verdict::kOk) != step.rejected) return std::nullopt;
-    if (step.rejected) continue;
-    if (inference.results.size() != step.results.size()) return std::nullopt;
-    scope.AddStep(step, inference);
-  }
-  return scope;
-}
-
 // Those of its results that later steps take become inputs, and its operands become outputs.
 void RemoveStep(TestCase& test, size_t position) {
   const Scope scope = ScopeAfter(test, position + 1).value_or(Scope());
@@ -38,6 +24,8 @@ void RemoveStep(TestCase& test, size_t position) {
     std::erase(test.outputs, result);
     if (!IsOperand(test, result)) continue;
     test.inputs.push_back({result, static_cast<int>(test.memories.size()), scope.sizes(result), scope.strides(result)});
+    test.inputs.back().requires_grad =
+        IsFloat(scope.dtype(result)) && std::ranges::any_of(test.inputs, &Input::requires_grad);
     test.memories.push_back({scope.dtype(result), test.memories.empty() ? "\"normal\"" : test.memories[0].values, 0});
   }
   for (Variable operand : Operands(step)) {
@@ -46,21 +34,8 @@ void RemoveStep(TestCase& test, size_t position) {
   }
 }
 
-// Keeps the order of the strides, and packs them again if they were packed.
-void Resize(Input& input, std::int64_t from, std::int64_t to) {
-  const graph::Size extent = graph::StorageExtent(ToSizes(input.sizes), ToSizes(input.strides));
-  const bool packed = extent == Elements(input.sizes);
-  for (size_t dim = 0; dim < input.sizes.size(); ++dim) {
-    if (input.sizes[dim] != from) continue;
-    input.sizes[dim] = to;
-    const std::int64_t span = input.strides[dim] * from;
-    for (std::int64_t& stride : input.strides) {
-      if (packed && span > 0 && stride >= span) stride = stride / from * to;
-    }
-  }
-}
-
 void ReplaceSize(TestCase& test, std::int64_t from, std::int64_t to) {
+  if (const auto entry = test.growth.extract(from); entry && to > 1) test.growth[to] = entry.mapped() - from + to;
   for (Input& input : test.inputs) Resize(input, from, to);
   for (Step& step : test.steps) {
     for (aten::Argument& argument : step.arguments) {
@@ -79,6 +54,8 @@ class Shrinker {
     Try([](TestCase& test) { test.threads = 1; });
     Try([](TestCase& test) { test.isa.clear(); });
     Try([](TestCase& test) { test.guard_pages.clear(); });
+    Try([](TestCase& test) { test.dynamic = false; });
+    for (const auto& entry : test_.growth) Try([&](TestCase& test) { test.growth.erase(entry.first); });
     SimplifyInputs();
     ShrinkSizes();
     UseDefaults();
@@ -99,6 +76,7 @@ class Shrinker {
       Try([&](TestCase& test) { test.inputs[i].strides = RowMajorStrides(input.sizes); });
       Try([&](TestCase& test) { test.inputs[i].offset = 0; });
       Try([&](TestCase& test) { test.inputs[i].is_view = false; });
+      Try([&](TestCase& test) { test.inputs[i].requires_grad = false; });
       Try([&](TestCase& test) { test.memories[input.memory].values = "\"small\""; });
       if (std::ranges::count(test_.inputs, input.memory, &Input::memory) == 1) continue;
       Try([&](TestCase& test) {

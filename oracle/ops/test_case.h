@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ struct Input {
   Ints strides;
   std::int64_t offset = 0;
   bool is_view = false;  // Whether autograd knows it as a view of the whole memory.
+  bool requires_grad = false;
 };
 
 struct Step {
@@ -49,6 +51,9 @@ struct TestCase {
   std::string isa;  // Empty for the widest.
   int threads = 1;
   std::string guard_pages;  // A value for CDYNAMO_GUARD_PAGES.
+  bool dynamic = false;     // Whether it is compiled with symbolic sizes.
+  // For a further call of a dynamic case: what some of the inputs' sizes grow to, there and in the steps' arguments.
+  absl::btree_map<std::int64_t, std::int64_t> growth;
 };
 
 // Follows the tensors of a case as its inputs and steps are added.
@@ -75,6 +80,15 @@ class Scope {
   graph::aten::Program program_;
   absl::btree_map<Variable, graph::aten::TensorId> tensors_;
 };
+
+// The tensors after the first `count` steps. Nothing if one of those does not get its verdict or its results.
+std::optional<Scope> ScopeAfter(const TestCase& test, size_t count);
+
+// Keeps the order of the strides, and packs them again if they were packed.
+void Resize(Input& input, std::int64_t from, std::int64_t to);
+bool HasInputOfSize(const TestCase& test, std::int64_t size);
+// The case at the sizes of `growth`. Nothing if those are no others, or if the steps do not allow them.
+std::optional<TestCase> Grown(const TestCase& test);
 
 std::vector<Variable> Operands(const Step& step);
 // Whether a step of the case takes `variable`.

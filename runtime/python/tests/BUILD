@@ -21,7 +21,8 @@ load("//tools/bazel:python.bzl", "pytest_test")
         "models",
         "ops",
         "process",
-"shapes", "training",
+        "shapes",
+        "training",
         "stored",
         "torch",
     ]

@@ -1,0 +1,87 @@
+"""Judges gradients by how far eager's own move when its every op rounds another way."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from oracle.ops.eager import Graph, tensors_in
+from oracle.ops.observation import Inputs, Observation, observe
+
+_DISTURBED_RUNS = 6
+# How many times further than any disturbed run a gradient may be from eager's.
+_MARGIN = 8
+
+
+def _finite_magnitude(tensor: Tensor) -> Tensor:
+    return tensor.detach().double().abs().nan_to_num(0, 0)
+
+
+class _Disturbed(TorchDispatchMode):
+    """Adds about one rounding error, of the largest number involved, to each result."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._source = torch.Generator().manual_seed(seed)
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        returned = op(*args, **(kwargs or {}))
+        if op.is_view or torch.Tag.inplace_view in op.tags:
+            return returned
+        operands = [x for x in tensors_in(list(args)) if x.is_floating_point() and x.numel()]
+        for result in tensors_in(returned):
+            if not operands or not result.is_floating_point() or result.itemsize < 2 or 0 in result.stride():
+                continue
+            scale = _finite_magnitude(result)
+            is_pointwise = torch.Tag.pointwise in op.tags
+            for magnitude in map(_finite_magnitude, [*operands, result] if result.numel() else []):
+                scale = scale.maximum(magnitude if is_pointwise and magnitude.shape == scale.shape else magnitude.max())
+            noise = torch.randn(result.shape, generator=self._source, dtype=torch.float64)
+            result.data.copy_(result.double() + noise * scale * torch.finfo(result.dtype).eps)
+        return returned
+
+
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    alike = (a == b) | (a.isnan() & b.isnan())
+    return (a.double() - b.double()).abs().nan_to_num(math.inf, math.inf).masked_fill(alike, 0)
+
+
+def _spread(want: Observation, graph: Graph, inputs: Inputs) -> dict[str, Tensor]:
+    spread = {name: torch.zeros(gradient.shape, dtype=torch.float64) for name, gradient in want.gradients.items()}
+
+    def plain_inputs(memories: Any) -> Sequence[Tensor]:
+        with torch._C._DisableTorchDispatch():
+            return inputs(memories)
+
+    for seed in range(_DISTURBED_RUNS):
+        with _Disturbed(seed):
+            disturbed = observe(graph, plain_inputs).gradients
+        for name, gradient in want.gradients.items():
+            other = disturbed.get(name, torch.full_like(gradient, math.nan))
+            spread[name] = spread[name].maximum(_distance(other, gradient))
+    return spread
+
+
+def judge(got: Observation, want: Observation, graph: Graph, inputs: Inputs) -> None:
+    """Raises an AssertionError unless the gradients of `got` are those of `want`, up to rounding."""
+    spread = None
+    for name, expected in want.gradients.items():
+        if not expected.is_floating_point() or expected.itemsize < 2 or not expected.numel():
+            continue
+        distance = _distance(got.gradients[name], expected)
+        rounding = 2 * torch.finfo(expected.dtype).eps * _finite_magnitude(expected).max()
+        if (distance <= rounding).all():
+            continue
+        spread = spread or _spread(want, graph, inputs)
+        # A few runs say little about one element, so each is also allowed what is usual among the others.
+        allowed = rounding + _MARGIN * spread[name].maximum(_finite_magnitude(spread[name]).mean())
+        if len(wrong := (distance > allowed).nonzero()):
+            at = tuple(wrong[0].tolist())
+            raise AssertionError(
+                f"{name} is wrong in {len(wrong)} of {expected.numel()} elements. At {list(at)} it is "
+                f"{got.gradients[name][at].item()!r}; eager gives {expected[at].item()!r}, give or take "
+                f"{allowed[at].item():.1e}"
+            )
