@@ -21,6 +21,7 @@ PyObject* ApplyCompiled(PyObject* node, PyObject* gradients) {
   const Ref method = self ? bridge::GetAttr(bridge::AsObject(Py_TYPE(self.get())), "apply") : Ref();
   const Ref apply = method ? Ref::Steal(PyMethod_New(method.get(), self.get())) : Ref();
   if (!apply) return nullptr;
+  if (bridge::CurrentFrameHandler() != nullptr) return PyObject_Call(apply.get(), gradients, nullptr);
   const Stance& stance = TheHooks().stance;
   const bool compiles = compiled != nullptr && stance.kind == Stance::Kind::kDefault && !stance.backend;
   const bridge::FrameHookScope hooked(compiles ? &EvaluatorOf(compiled) : nullptr);

@@ -80,7 +80,9 @@ bool RequiresGrad(PyObject* tensor) {
 
 bool HasSavedTensorHooks() {
   static PyObject* const top_hooks = TorchAttr("_C._autograd._top_saved_tensors_default_hooks");
-  return IsTrue(Call(top_hooks, {Py_False}));
+  const ExceptionStash stash;
+  const Ref hooks = Call(top_hooks, {Py_False});
+  return hooks && hooks.get() != Py_None;
 }
 
 bool DetectsAnomalies() {

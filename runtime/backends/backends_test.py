@@ -136,7 +136,7 @@ def test_gradients_follow_grad_mode_changes(backend: Backend) -> None:
     w = torch.randn(5, requires_grad=True)
     compiled = Graph(loss, w).compile(backend)
     assert_close(torch.autograd.grad(compiled(w), w), torch.autograd.grad(loss(w), w))
-    assert backend != "native" or "gradients" in compiled.summary.fallback_reason
+    assert backend != "native" or compiled.summary.generated_kernels > 0
 
 
 def test_an_input_with_history_may_be_written_but_a_leaf_may_not(backend: Backend) -> None:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "bridge/torch/autograd.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/tensors.h"
 
@@ -65,6 +66,8 @@ bool Checkpoint::Restore() const {
 }
 
 RunResult Checkpoint::Fail(bool undoable) {
+  // A hook on saved tensors would see them again, and a checkpoint's raises in order to stop early.
+  if (footprint_.saves_tensors && bridge::HasSavedTensorHooks()) return RunResult::kRaised;
   if (!undoable || PyErr_ExceptionMatches(PyExc_Exception) == 0 || !Restore()) return RunResult::kRaised;
   bridge::DropException();
   if (journal_) journal_->HandOver();

@@ -45,6 +45,7 @@ struct Footprint {
   size_t symbol_count = 0;
   std::vector<int> written;  // Positions in `inputs`.
   bool draws_random = false;
+  bool saves_tensors = false;  // For a backward pass.
   // It calls custom ops, and a Journal can stand for all those calls: none writes a tensor or lies in a region.
   bool journaled = false;
   bool journal_copies = false;  // A later call writes to what one of them returns.

@@ -14,6 +14,7 @@
 #include "tracer/model/iteration.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
+#include "tracer/model/shapes.h"
 #include "tracer/model/sizes.h"
 #include "tracer/model/values.h"
 
@@ -213,7 +214,8 @@ void AddCoreModels(Registry& registry) {
   add("int", Converting<ToInt>);
   add("float", Converting<ToFloat>);
   add("str", Converting<ToStr>);
-  add("abs pow min max", Numerically);
+  add("abs pow", Numerically);
+  add("min max", ExtremeModel);
   add("all any ascii bin chr hex oct ord sorted enumerate zip map filter range", Inspecting);
   registry.Add(bridge::Import("builtins", "str.maketrans").get(), Concretely);
   add("complex bytes bytearray int.from_bytes float.fromhex", Concretely);

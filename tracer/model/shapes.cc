@@ -88,6 +88,21 @@ Maybe<Ref> CallShapeMethod(Tracer& t, std::string_view name, const Args& args) {
   return joined ? CD_TRY(NewShape(t, ItemsOf(joined))) : joined;
 }
 
+Ref ExtremeModel(Tracer& t, PyObject* callee, Args& args) {
+  if (!args.keywords.empty() || args.size() == 0 || args.size() == 2) return Numerically(t, callee, args);
+  const Ref ints =
+      CD_TRY(IntsOf(t, args.size() == 1 ? Own(args[0]) : bridge::NewTuple(std::span<const Ref>(args.positional))));
+  if (!ints || std::ranges::none_of(ItemsOf(ints), [&t](PyObject* item) { return IsVarying(t, item); })) {
+    return Numerically(t, callee, args);
+  }
+  Ref extreme = Own(ItemsOf(ints).front());
+  for (PyObject* item : ItemsOf(ints).subspan(1)) {
+    Args pair = {extreme, item};
+    extreme = CD_TRY(Numerically(t, callee, pair));
+  }
+  return extreme;
+}
+
 Ref BroadcastShapesModel(Tracer& t, PyObject* callee, Args& args) {
   const Ref one = CD_TRY(bridge::NewInt(1));
   std::vector<Ref> shapes;

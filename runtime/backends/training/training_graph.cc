@@ -119,7 +119,9 @@ class PiecewiseGraph final : public CompiledGraph {
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
     // Hooks see each tensor that is saved, and a checkpoint's expect the same ones from any entry of the frame.
-    if (bridge::HasSavedTensorHooks() || bridge::DetectsAnomalies()) return aten_.Run(inputs, outputs);
+    if (aten_.recording().needs_gradients && (bridge::HasSavedTensorHooks() || bridge::DetectsAnomalies())) {
+      return RunResult::kRerunEagerly;
+    }
     return aten_.RunWith(pieces_, inputs, outputs);
   }
 

@@ -66,9 +66,9 @@ def test_every_setting_of_pytorch_is_accepted_and_logged_as_ignored(caplog):
     for name in theirs._config:
         with config.patch({name: getattr(config, name)}):
             pass
-    with caplog.at_level(logging.INFO, "cdynamo"), config.patch(verify_correctness=True, capture_scalar_outputs=True):
+    with caplog.at_level(logging.INFO, "cdynamo"), config.patch(verify_correctness=True):
         assert config.verify_correctness and not theirs.verify_correctness
-    assert "verify_correctness = True is ignored" in caplog.text and "capture_scalar_outputs" in caplog.text
+    assert "verify_correctness = True is ignored" in caplog.text
 
 
 def test_environment_variables_turn_settings_on():

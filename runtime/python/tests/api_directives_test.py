@@ -364,14 +364,6 @@ def test_marks_are_pytorchs_in_eager_and_in_traced_code(dynamo):
     assert_close(whole(lambda x: (dynamo.mark_static(x, 0), x + 1)[1])(want), want + 1)
 
 
-def test_dynamic_marks_are_logged_as_ignored(dynamo, caplog):
-    x = torch.ones(3)
-    dynamo.mark_dynamic(x, 0)
-    with caplog.at_level(logging.INFO, "cdynamo"):
-        assert_close(whole(lambda rows: rows + 1)(x), x + 1)
-    assert "`rows` are ignored" in caplog.text
-
-
 def test_marks_reject_bad_input():
     for call in (lambda: cdynamo.mark_static_address([]), lambda: cdynamo.mark_dynamic(X.clone(), "rows")):
         with pytest.raises(TypeError):

@@ -306,7 +306,7 @@ def test_convolution(channels_last: bool) -> None:
         images = F.conv2d(x, weight, weight[:, 0, 0, 0], 2, 1, groups=2), F.conv_transpose2d(x, weight, stride=2)
         return images, F.conv1d(x[:, :2, 0], weight[..., 0], dilation=2)
 
-    check(function, lambda: (image(channels_last), torch.randn(4, 2, 3, 3)), "convolution", rtol=1e-4, atol=1e-5)
+    check(function, lambda: (image(channels_last), torch.randn(4, 2, 3, 3)), rtol=1e-4, atol=1e-5)
 
 
 def test_attention() -> None:

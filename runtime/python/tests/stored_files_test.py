@@ -1,7 +1,7 @@
 """The envelope of stored files, and the samples that every later release must still read.
 
 A new format version needs new samples, which this test makes if the environment names a directory for them:
-`CDYNAMO_WRITE_SAMPLES=$PWD/runtime/python/tests/stored_samples/v2`. Never replace or remove the old ones.
+`CDYNAMO_WRITE_SAMPLES=$PWD/runtime/python/tests/stored_samples/v3`. Never replace or remove the old ones.
 """
 
 import errno
@@ -13,6 +13,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
 
 import cdynamo
 from cdynamo._storage import container
@@ -22,7 +23,6 @@ from runtime.python.tests.testing.observations import assert_same, facts_of
 from runtime.python.tests.testing.source_modules import define_module
 
 SAMPLES = Path(__file__).parent / "stored_samples"
-VERSIONS = [SAMPLES / f"v{version}" for version in range(1, container.FORMAT_VERSION + 1)]
 
 pytestmark = pytest.mark.filterwarnings("ignore:a sample")
 
@@ -47,6 +47,12 @@ def save_function(sample, path):
     cdynamo.compile(sample.whole, fullgraph=True).aot_compile((sample.arguments(), {})).save_compiled_function(path)
 
 
+def save_sized(sample, path):
+    with cdynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True):
+        compiled = cdynamo.compile(sample.sized, fullgraph=True, dynamic=True)
+        compiled.aot_compile(((torch.linspace(-1, 1, 6),), {})).save_compiled_function(path)
+
+
 def save_record(sample, path):
     with cdynamo.config.patch(replay_record_enabled=True, debug_dir_root="debug"), pytest.raises(Unsupported) as caught:
         cdynamo.compile(sample.split, fullgraph=True)(*sample.arguments())
@@ -65,13 +71,19 @@ def use_function(sample, path):
     assert_same(observe(sample, cdynamo.load_compiled_function(path)), observe(sample, sample.whole))
 
 
+def use_sized(sample, path):
+    x = torch.linspace(-1, 2, 11)
+    assert_same(facts_of(cdynamo.load_compiled_function(path)(x), "result"), facts_of(sample.sized(x), "result"))
+
+
 def use_record(_sample, path):
     with pytest.raises(Unsupported, match="the sample's break"):
         cdynamo.replay(path)
 
 
-SAVERS = {"entry": save_package, "function": save_function, "record": save_record}
-USERS = {"entry": use_package, "function": use_function, "record": use_record}
+SAVERS = {"entry": save_package, "function": save_function, "record": save_record, "sized": save_sized}
+USERS = {"entry": use_package, "function": use_function, "record": use_record, "sized": use_sized}
+FIRST_VERSIONS = {"sized": 2}
 
 
 @pytest.mark.parametrize("name", SAVERS)
@@ -83,10 +95,12 @@ def test_new_file_is_read(sample, tmp_path, name):
     USERS[name](sample, directory / name)
 
 
-@pytest.mark.parametrize("directory", VERSIONS, ids=lambda path: path.name)
-@pytest.mark.parametrize("name", USERS)
-def test_sample_of_each_format_version_is_read(sample, directory, name):
-    USERS[name](sample, directory / name)
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(name, version) for name in USERS for version in range(FIRST_VERSIONS.get(name, 1), container.FORMAT_VERSION + 1)],
+)
+def test_sample_of_each_format_version_is_read(sample, name, version):
+    USERS[name](sample, SAMPLES / f"v{version}" / name)
 
 
 def flip(content, position):

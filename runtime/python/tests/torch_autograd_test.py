@@ -196,7 +196,7 @@ def test_place_in_the_autograd_graph(compile):
 
 @program(fullgraph=False)
 def test_grad_fn_of_a_result(compile):
-    return compile(lambda x: type(x.sin().grad_fn).__name__)(leaf(3))
+    return compile(lambda x: (x.sin().grad_fn is None, x.detach().sin().grad_fn is None))(leaf(3))
 
 
 @pytest.mark.parametrize("differentiated", [False, True])

@@ -202,3 +202,13 @@ def test_custom_backward_runs_on_generated_kernels():
         compiled(x).backward()
     assert "aten::erf" not in {event.name for event in profile.function_events}
     assert left_to_aten() == ["autograd_call"]
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_checkpoint_stops_early_inside_another_backends_graph(backend):
+    def f(x):
+        return x[torch.tensor([2, 0])].sin().exp() + 1
+
+    x = leaf(3)
+    got = torch.autograd.grad(checkpoint(cdynamo.compile(f, backend=backend), x, use_reentrant=False).sum(), x)
+    torch.testing.assert_close(got, torch.autograd.grad(f(x).sum(), x))
