@@ -18,6 +18,7 @@
 #include "codegen/passes/hoist_checks.h"
 #include "codegen/passes/legalize.h"
 #include "codegen/passes/share_heads.h"
+#include "codegen/passes/split_products.h"
 #include "codegen/passes/split_reductions.h"
 #include "codegen/passes/usable_sizes.h"
 #include "codegen/plan/contents.h"
@@ -47,11 +48,12 @@ absl::StatusOr<GuardPages> GuardPagesOfEnvironment() {
   return absl::InvalidArgumentError(absl::StrCat("CDYNAMO_GUARD_PAGES must be `before` or `after`, not `", value, "`"));
 }
 
-absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input) {
+absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input, int threads) {
   if (absl::Status valid = graph::Verify(input); !valid.ok()) return valid;
   if (absl::Status usable = RequireUsableSizes(input); !usable.ok()) return usable;
   absl::StatusOr<graph::Graph> graph = Legalize(input);
   if (graph.ok()) graph = ShareHeads(*std::move(graph));
+  if (graph.ok()) graph = SplitProducts(*std::move(graph), threads);
   if (graph.ok()) graph = SplitReductions(*std::move(graph));
   if (graph.ok()) graph = HoistChecks(*std::move(graph));
   return graph;
@@ -107,7 +109,7 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
 
 absl::StatusOr<PlanContents> Generate(const graph::Graph& graph, const cpu::Machine& machine) {
   try {
-    const absl::StatusOr<graph::Graph> prepared = RunPasses(graph);
+    const absl::StatusOr<graph::Graph> prepared = RunPasses(graph, machine.threads);
     if (!prepared.ok()) return prepared.status();
     absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine.threads);
     if (!schedule.ok()) return schedule.status();

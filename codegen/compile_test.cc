@@ -52,6 +52,12 @@ TEST_F(CompileTest, RowBuffersOnTheStackAndInScratch) {
   ExpectMatchesReference();
 }
 
+TEST_F(CompileTest, FewRowsTimesALargeMatrix) {
+  b_.Output(b_.Plus(b_.Matmul(b_.Floats({1, 384}), b_.Floats({384, 530})), 1));
+  b_.Output(b_.Matmul(b_.Floats({3, 1026}), b_.Floats({1026, 200})));
+  ExpectMatchesReference();
+}
+
 TEST_F(CompileTest, NormWithResidualOutput) {
   const ValueId sum = b_.Add(b_.Floats({3, 50, 260}), b_.Floats({3, 50, 260}));
   b_.Output(b_.Standardize(sum, 2));

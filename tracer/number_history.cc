@@ -29,4 +29,13 @@ const NumberHistory::Geometry& NumberHistory::RecordGeometry(const std::string& 
   return geometry;
 }
 
+void NumberHistory::RecordCarried(int64_t size) {
+  if (IsCarried(size)) return;
+  for (const auto& [name, geometry] : geometries_) {
+    for (size_t dim = 0; dim < geometry.size() / 2; ++dim) {
+      if (geometry[dim].back() == size) carried_.insert(size);
+    }
+  }
+}
+
 }  // namespace dynamo::tracer

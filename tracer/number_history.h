@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -27,6 +28,11 @@ class NumberHistory {
   const Geometry& RecordGeometry(const std::string& name, absl::Span<const int64_t> sizes,
                                  absl::Span<const int64_t> strides);
 
+  // The frame leaves a tensor with this size in an object that it was given, as a decoder fills its cache. If an input
+  // had the size too, it is most likely the length of this sequence, which later compilations should not rely on.
+  void RecordCarried(int64_t size);
+  bool IsCarried(int64_t size) const { return carried_.contains(size); }
+
  private:
   struct Seen {
     bridge::Ref first;
@@ -34,6 +40,7 @@ class NumberHistory {
   };
   std::unordered_map<std::string, Seen> seen_;
   std::unordered_map<std::string, Geometry> geometries_;
+  std::unordered_set<int64_t> carried_;
 };
 
 }  // namespace dynamo::tracer

@@ -9,6 +9,7 @@
 #include "tracer/code.h"
 #include "tracer/model/break_flag.h"
 #include "tracer/model/containers.h"
+#include "tracer/model/dynamic_inputs.h"
 #include "tracer/model/exception_groups.h"
 #include "tracer/model/fields.h"
 #include "tracer/model/instances.h"
@@ -476,6 +477,7 @@ Done Rebuilder::Finish() {
     if (contents_changed) CD_TRY(StoreChanges(object));
     if (!object.fields.empty()) CD_TRY(StoreFields(object, Load(object.source)));
     NameMutations(t_, object, contents_changed);
+    NoteCarriedTensors(t_, object);
     if (contents_changed || !object.fields.empty()) changed.push_back(&object);
   }
   for (const auto& [function, arguments] : t_.deferred_calls) {

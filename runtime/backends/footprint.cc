@@ -29,7 +29,9 @@ void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
 
 Footprint Footprint::Of(const tracer::Recording& recording) {
   const graph::aten::Program& program = recording.program;
-  Footprint footprint{.passed_tensors = recording.used_inputs.size(), .symbol_count = recording.symbols.size()};
+  Footprint footprint{.passed_tensors = recording.used_inputs.size(),
+                      .symbol_count = recording.symbols.size(),
+                      .saves_tensors = recording.needs_gradients};
   int passed = 0;
   for (size_t i = 0; i < recording.inputs.size(); ++i) {
     const graph::aten::Tensor& tensor = program.tensor(program.inputs()[i]);

@@ -52,7 +52,7 @@ class SizedGraph final : public CompiledGraph {
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
     const tracer::SymbolValues values = ReadSymbols(aten_->recording(), inputs);
-    // A checkpoint runs a graph twice, and expects it to save the same both times.
+    // A checkpoint runs its region twice, and expects it to save the same both times.
     const bool must_repeat = aten_->recording().needs_gradients && bridge::HasSavedTensorHooks();
     Entry* entry = Find(values, must_repeat);
     const bool is_far = !must_repeat && entry != nullptr && Ratio(entry->hints, values) > kTunedRatio;

@@ -23,6 +23,7 @@ using graph::SizeContext;
 
 constexpr graph::Range kStrideRange = {2, int64_t{1} << 48};
 constexpr graph::Range kAnyStride = {0, int64_t{1} << 48};
+constexpr size_t kLeastCarriedRank = 3;  // A batch of sequences of vectors.
 
 // (tensor, dim)
 template <bool kStride>
@@ -106,6 +107,11 @@ class LayoutChooser {
  private:
   bool HasChanged(int entry) const { return history_[entry].size() > 1 && t_.settings.automatic_dynamic_shapes; }
 
+  bool IsLikelyToChange(int dim) const {
+    const bool is_carried = t_.settings.automatic_dynamic_shapes && t_.history.IsCarried(history_[dim].back());
+    return HasChanged(dim) || (is_carried && !IsReachedThroughModule(t_, tensor_.source));
+  }
+
   // The lazy int, or null if it must stay a constant.
   Object* Entry(int dim, bool is_stride) {
     PyObject* read =
@@ -129,13 +135,14 @@ class LayoutChooser {
                                    ", outside the range that `mark_dynamic` gave it"));
     }
     range.min = std::max(range.min, SizeContext::kSizeRange.min);
-    const bool wanted = marked || (!marks_.IsStatic(dim) && (at_once_ || HasChanged(dim) || marks_.MayBeDynamic(dim)));
+    const bool wanted =
+        marked || (!marks_.IsStatic(dim) && (at_once_ || IsLikelyToChange(dim) || marks_.MayBeDynamic(dim)));
     Object* entry =
         wanted && size >= range.min && size <= range.max && range.min < range.max ? Entry(dim, false) : nullptr;
     if (entry == nullptr) return kDone;
     const Size symbol = AddSymbol(t_, *entry, range);
     t_.symbols.back().marked = marked;
-    if (HasChanged(dim) && !marked) ShareWithLookalike(dim, symbol);
+    if (IsLikelyToChange(dim) && !marked) ShareWithLookalike(dim, symbol);
     layout_.sizes[dim] = t_.recorder.sizes().Simplify(symbol);
     return kDone;
   }
@@ -188,6 +195,17 @@ Maybe<std::optional<graph::aten::Layout>> ChooseSymbolicLayout(Tracer& t, Object
   const bool is_fixed = tensor.type() == bridge::ParameterType() && t.settings.force_parameter_static_shapes;
   if (is_fixed || t.settings.never_symbolic() || facts.rank() == 0) return std::optional<graph::aten::Layout>();
   return LayoutChooser(t, tensor, facts).Choose();
+}
+
+void NoteCarriedTensors(Tracer& t, const Object& attributes) {
+  if (!attributes.owner || attributes.writes.empty() || IsReachedThroughModule(t, attributes.source)) return;
+  for (const auto& write : attributes.writes.writes()) {
+    const Object* tensor = write.value ? AsObject(write.value, Object::Kind::kTensor) : nullptr;
+    if (tensor == nullptr || tensor->existed()) continue;
+    const graph::Sizes& sizes = t.recorder.TensorOf(tensor->payload.get()).layout.sizes;
+    if (sizes.size() < kLeastCarriedRank) continue;
+    for (const Size size : sizes) t.history.RecordCarried(graph::HintOf(size));
+  }
 }
 
 Done CheckMarkedSizes(Tracer& t) {

@@ -13,6 +13,9 @@ namespace dynamo::tracer {
 // stand for.
 Maybe<std::optional<graph::aten::Layout>> ChooseSymbolicLayout(Tracer& t, Object& tensor, bridge::TensorFacts& facts);
 
+// Tells the history of the tensors that the trace has put in `attributes`, the dict of an existing object.
+void NoteCarriedTensors(Tracer& t, const Object& attributes);
+
 // Breaks if the traced code has fixed a size that `mark_dynamic` says may vary.
 Done CheckMarkedSizes(Tracer& t);
 

@@ -9,6 +9,7 @@
 #include "codegen/cpu/templates/dot.h"
 #include "codegen/cpu/templates/gemm.h"
 #include "codegen/cpu/templates/gemm_plan.h"
+#include "codegen/cpu/templates/scaled_rows.h"
 #include "codegen/cpu/templates/work.h"
 
 namespace dynamo::codegen::cpu {
@@ -70,7 +71,9 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   if (a.depth_stride == 1 && b.depth_stride == 1) dots = PlanDots(shape_of(a, b, false), machine);
   if (dots && (dots->jobs.cycles > plan.jobs.cycles)) dots.reset();
 
-  const bool swaps = !dots && plan.shape.transposed_result;
+  const bool scales_rows = !dots && SuitsScaledRows(shape_of(a, b, false));
+
+  const bool swaps = !dots && !scales_rows && plan.shape.transposed_result;
   auto matrix = [&](const Side& side, Value index) {
     return Matrix{Address(side.tensor.data, Unflatten(index, batch), side.tensor.strides),
                   {side.outer_stride},
@@ -88,6 +91,8 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   };
   if (dots) {
     EmitDots(builder, *dots, {left, right}, finish);
+  } else if (scales_rows) {
+    EmitScaledRows(builder, shape_of(a, b, false), machine, {left, right}, finish);
   } else {
     EmitGemm(builder, plan, {left, right}, finish);
   }

@@ -164,8 +164,14 @@ class TemplateTest : public EachIsa {
 INSTANTIATE_FOR_EACH_ISA(TemplateTest);
 
 TEST_P(TemplateTest, LinearLayers) {
-  for (const Integers& mkn :
-       std::vector<Integers>{{1, 8, 8}, {8, 256, 100}, {64, 1100, 500}, {197, 70, 600}, {900, 40, 24}}) {
+  for (const Integers& mkn : std::vector<Integers>{{1, 8, 8},
+                                                   {8, 256, 100},
+                                                   {64, 1100, 500},
+                                                   {197, 70, 600},
+                                                   {900, 40, 24},
+                                                   {1, 256, 512},
+                                                   {3, 131, 777},
+                                                   {2, 7, 30001}}) {
     for (const Integers& weight_strides : {Integers{1, mkn[1]}, Integers{mkn[2], 1}}) {
       Harness harness(DType::kF32, {target(), 2});
       const Array& x = harness.Operand({mkn[0], mkn[1]}, {mkn[1], 1});

@@ -405,11 +405,11 @@ def test_trace_numpy_folds_arithmetic_on_constants():
 
 
 def test_a_frame_is_unsupported_after_100_restarts(backend):
-    size = cdynamo.assume_constant_result(lambda x: len(x))
+    steps = [cdynamo.allow_in_graph(lambda x: x + zlib.crc32(b"", 3)) for _ in range(101)]
 
     def f(x, rounds):
-        for _ in range(rounds):  # Each round's constant takes a restart.
-            x = x + size(x + 1)
+        for step in steps[:rounds]:  # Finding that its body cannot be traced takes a restart.
+            x = step(x)
         return x
 
     assert_close(whole(f)(X, 100), X + 300)

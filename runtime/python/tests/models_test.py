@@ -60,3 +60,66 @@ def test_mixture_of_experts_makes_the_grouped_matmuls_that_eager_makes():
     grouped = [name for name in aten_calls if "grouped_mm" in name]
     assert len(grouped) == 2 * SIZES["num_hidden_layers"]
     assert not any("fallback" in name for name in grouped)
+
+
+def decoder():
+    return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model("gpt2", **SIZES))
+
+
+def encoder_and_decoder():
+    sizes = {"vocab_size": 50, "d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+    config = transformers.AutoConfig.for_model("t5", **sizes, decoder_start_token_id=0, initializer_factor=5.0)
+    return transformers.AutoModelForSeq2SeqLM.from_config(config)
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.parametrize("make", [decoder, encoder_and_decoder])
+def test_generation_takes_at_most_four_graphs(make, cache):
+    torch.manual_seed(0)
+    model = make().eval()
+    prompts = [torch.randint(2, 50, (1, length)) for length in (11, 5, 2, 19)]
+    options = {"cache_implementation": cache, "disable_compile": True, "max_new_tokens": 6, "min_new_tokens": 6}
+
+    def generate():
+        results = [model.generate(ids, output_logits=True, return_dict_in_generate=True, **options) for ids in prompts]
+        return [(result.sequences, result.logits) for result in results]
+
+    want = generate()
+    model.forward = cdynamo.compile(model.forward, fullgraph=True)
+    torch.testing.assert_close(generate(), want, rtol=1e-3, atol=1e-3)
+    summaries = cdynamo._C.graph_summaries()
+    assert 1 < len(summaries) <= 4
+    assert all(kernels > 0 and not aten_calls for kernels, aten_calls, _ in summaries)
+
+
+@torch.no_grad()
+def test_static_cache_is_updated_in_place():
+    model = decoder().eval()
+    compiled = cdynamo.compile(model, fullgraph=True)
+    ours, eagers = (transformers.StaticCache(config=model.config, max_cache_len=16) for _ in range(2))
+    addresses = set()
+    for ids in torch.randint(50, (1, 8)).split([4, 1, 1, 1, 1], dim=1):
+        compiled(ids, past_key_values=ours)
+        model(ids, past_key_values=eagers)
+        addresses.add(tuple(x.data_ptr() for layer in ours.layers for x in (layer.keys, layer.values)))
+    assert len(addresses) == 1
+    torch.testing.assert_close(*([(layer.keys, layer.values) for layer in cache.layers] for cache in (ours, eagers)))
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_model_trains_on_generated_kernels(make):
+    torch.manual_seed(0)
+    model, args, kwargs = make()
+
+    def gradients(forward):
+        torch.manual_seed(1)
+        output = forward(*args, **kwargs)
+        loss = (output if torch.is_tensor(output) else output[0]).sin().mean()
+        found = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)
+        return torch.cat([gradient.flatten() for gradient in found if gradient is not None])
+
+    got, want = gradients(cdynamo.compile(model.train(), fullgraph=True)), gradients(model)
+    assert (got - want).norm() < 1e-3 * want.norm()
+    ((kernels, aten_calls, fallback),) = cdynamo._C.graph_summaries()
+    assert kernels > 0 and not fallback
+    assert all("bernoulli" in name for name in aten_calls)

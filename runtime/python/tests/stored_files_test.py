@@ -121,14 +121,14 @@ def resealed(content, kind, monkeypatch, **changes):
     ("name", "kind"), [("entry", "package"), ("function", "compiled function"), ("record", "replay record")]
 )
 def test_bad_file_is_refused_with_the_cause(sample, tmp_path, monkeypatch, name, kind):
-    good = (VERSIONS[0] / name).read_bytes()
+    good = (SAMPLES / "v1" / name).read_bytes()
     payload = container.unseal(kind, good)
     cases = [
         *(("truncated", good[:size]) for size in (0, 5, 15, 60, len(good) // 2, len(good) - 1)),
         *(("corrupt", flip(good, position)) for position in (8, 12, 19, 30, len(good) // 2, -1)),
         ("checksum", good + b"\0"),
         ("not a cdynamo file", pickle.dumps({"kind": kind})),
-        (f"not a {kind}", (VERSIONS[0] / ("record" if name == "entry" else "entry")).read_bytes()),
+        (f"not a {kind}", (SAMPLES / "v1" / ("record" if name == "entry" else "entry")).read_bytes()),
         ("format version 99", resealed(good, kind, monkeypatch, FORMAT_VERSION=99)),
         ("another Python, cpython-311", resealed(good, kind, monkeypatch, _python_identity=lambda: "cpython-311")),
         ("UnpicklingError|EOFError", container.seal(kind, payload[:-99])),
@@ -147,7 +147,7 @@ def test_bad_file_is_refused_with_the_cause(sample, tmp_path, monkeypatch, name,
     [(b"type_attribute", b"future_sources", "source `future_sources`"), (b"aten::mm", b"aten::zz", "aten::zz")],
 )
 def test_what_this_release_lacks_is_named(sample, tmp_path, old, new, cause):
-    payload = container.unseal("package", (VERSIONS[0] / "entry").read_bytes())
+    payload = container.unseal("package", (SAMPLES / "v1" / "entry").read_bytes())
     (tmp_path / "entry").write_bytes(container.seal("package", payload.replace(old, new)))
     with pytest.raises(PackageError, match=cause):
         use_package(sample, tmp_path / "entry")
