@@ -99,6 +99,8 @@ class NativeGraph final : public Variant {
            std::ranges::all_of(conditions_, [&](const auto& each) { return each.HoldsFor(symbols); });
   }
 
+  double RunsPerGeneration() const override { return RunsPerCompilation(*plan_); }
+
   GraphSummary Summary() const override {
     GraphSummary summary{.generated_kernels = plan_->kernel_count()};
     for (const graph::aten::OpaqueCall& opaque : opaque_calls_) {

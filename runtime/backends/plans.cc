@@ -35,6 +35,12 @@ absl::StatusOr<std::unique_ptr<codegen::Plan>> CompilePlan(const graph::Graph& g
 
 bool IsWorthReleasingGil(const codegen::Plan& plan) { return plan.estimated_seconds() > kSecondsWorthReleasingGil; }
 
+double RunsPerCompilation(const codegen::Plan& plan) {
+  constexpr double kSecondsToCompileKernel = 10e-3;
+  constexpr double kSecondsToCall = 1e-6;
+  return kSecondsToCompileKernel * (plan.kernel_count() + 1) / (plan.estimated_seconds() + kSecondsToCall);
+}
+
 std::vector<LaunchTime> TakeLaunchTimes(codegen::Plan& plan) {
   std::vector<LaunchTime> times;
   for (codegen::LaunchProfile& launch : plan.Profile()) {

@@ -22,6 +22,8 @@ absl::StatusOr<std::unique_ptr<codegen::Plan>> CompilePlan(const graph::Graph& g
                                                            std::span<const int64_t> hints);
 
 bool IsWorthReleasingGil(const codegen::Plan& plan);
+// An estimate of how many runs take as long as compiling it.
+double RunsPerCompilation(const codegen::Plan& plan);
 
 // Also ends profiling.
 std::vector<LaunchTime> TakeLaunchTimes(codegen::Plan& plan);

@@ -1,7 +1,6 @@
 #include "runtime/backends/sized_graph.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <deque>
 #include <utility>
@@ -12,7 +11,6 @@
 namespace dynamo::runtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Values = std::span<const int64_t>;
 
 // Beyond these, sizes that no variant accepts run through ATen, and the others keep the tiles that they have.
@@ -21,15 +19,22 @@ constexpr size_t kMaxVariantsForSpeed = 8;
 // A variant is tuned for sizes up to about this many times larger or smaller than its hints.
 constexpr double kTunedRatio = 2;
 
-// At least 1.
-double Ratio(Values a, Values b) {
+// How values compare with hints.
+struct Distance {
+  double ratio = 1;   // At least 1, whichever is larger.
+  double growth = 1;  // Of the work.
+};
+
+Distance Compare(Values hints, Values values) {
   constexpr double kSmall = 4;  // Differences among tiny sizes change no tile.
-  double ratio = 1;
-  for (size_t i = 0; i < a.size(); ++i) {
-    const double each = (std::abs(static_cast<double>(a[i])) + kSmall) / (std::abs(static_cast<double>(b[i])) + kSmall);
-    ratio *= std::max(each, 1 / each);
+  Distance distance;
+  for (size_t i = 0; i < hints.size(); ++i) {
+    const double each =
+        (std::abs(static_cast<double>(values[i])) + kSmall) / (std::abs(static_cast<double>(hints[i])) + kSmall);
+    distance.ratio *= std::max(each, 1 / each);
+    distance.growth *= each;
   }
-  return ratio;
+  return distance;
 }
 
 class SizedGraph final : public CompiledGraph {
@@ -39,14 +44,12 @@ class SizedGraph final : public CompiledGraph {
 
   // A failure is remembered as a variant without code.
   absl::Status Add(Values hints) {
-    const Clock::time_point start = Clock::now();
     const graph::SizeContext::Scope no_trace(nullptr);
     absl::StatusOr<std::unique_ptr<Variant>> code = generate_(aten_, hints);
     const bool is_general = code.ok();
     if (!is_general) code = generate_(std::make_shared<AtenGraph>(Specialized(aten_->recording(), hints), ""), {});
     const absl::Status status = code.status();
-    entries_.push_back(
-        {code.ok() ? *std::move(code) : nullptr, {hints.begin(), hints.end()}, is_general, Clock::now() - start});
+    entries_.push_back({code.ok() ? *std::move(code) : nullptr, {hints.begin(), hints.end()}, is_general});
     return status;
   }
 
@@ -55,19 +58,11 @@ class SizedGraph final : public CompiledGraph {
     // A checkpoint runs its region twice, and expects it to save the same both times.
     const bool must_repeat = aten_->recording().needs_gradients && bridge::HasSavedTensorHooks();
     Entry* entry = Find(values, must_repeat);
-    const bool is_far = !must_repeat && entry != nullptr && Ratio(entry->hints, values) > kTunedRatio;
-    if (entry == nullptr ? entries_.size() < kMaxVariants
-                         : is_far && entry->time_far_off > entry->cost && entries_.size() < kMaxVariantsForSpeed) {
-      if (entry != nullptr) entry->time_far_off = {};
+    if (entry == nullptr ? entries_.size() < kMaxVariants : !must_repeat && IsOutgrown(*entry, values)) {
       Add(values).IgnoreError();
       entry = Find(values, must_repeat);
     }
-    if (entry == nullptr || entry->code == nullptr) return aten_->Run(inputs, outputs);
-    if (!is_far) return entry->code->Run(inputs, outputs);
-    const Clock::time_point start = Clock::now();
-    const RunResult result = entry->code->Run(inputs, outputs);
-    entry->time_far_off += Clock::now() - start;
-    return result;
+    return entry != nullptr && entry->code != nullptr ? entry->code->Run(inputs, outputs) : aten_->Run(inputs, outputs);
   }
 
   GraphSummary Summary() const override { return entries_.front().code->Summary(); }
@@ -91,9 +86,20 @@ class SizedGraph final : public CompiledGraph {
     std::unique_ptr<Variant> code;
     tracer::SymbolValues hints;
     bool is_general = false;  // Otherwise it serves only its hints.
-    Clock::duration cost;
-    Clock::duration time_far_off = {};
+    double runs_far_off = 0;  // In runs of its hints.
   };
+
+  // Counts a run, and says whether its sizes now deserve a variant.
+  bool IsOutgrown(Entry& entry, Values values) const {
+    const Distance distance = Compare(entry.hints, values);
+    if (distance.ratio <= kTunedRatio || entries_.size() >= kMaxVariantsForSpeed) return false;
+    if (entry.runs_far_off > entry.code->RunsPerGeneration()) {
+      entry.runs_far_off = 0;
+      return true;
+    }
+    entry.runs_far_off += distance.growth;
+    return false;
+  }
 
   // The one that is tuned best for `values`, or the oldest that is right for them.
   Entry* Find(Values values, bool oldest) {
@@ -101,7 +107,9 @@ class SizedGraph final : public CompiledGraph {
     for (Entry& entry : entries_) {
       if (entry.is_general ? !entry.code->Accepts(values) : !std::ranges::equal(entry.hints, values)) continue;
       if (oldest) return &entry;
-      if (nearest == nullptr || Ratio(entry.hints, values) < Ratio(nearest->hints, values)) nearest = &entry;
+      if (nearest == nullptr || Compare(entry.hints, values).ratio < Compare(nearest->hints, values).ratio) {
+        nearest = &entry;
+      }
     }
     return nearest;
   }

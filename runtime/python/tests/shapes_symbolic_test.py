@@ -106,3 +106,19 @@ def test_cache_that_grows(compile):
     for _ in range(20):
         cache = step(cache, torch.randn(1, 4))
     return cache
+
+
+def test_sizes_far_from_the_first_get_kernels_of_their_own_at_the_same_call_every_time():
+    def kernels_used():
+        cdynamo.reset()
+        f = cdynamo.compile(lambda x: (x @ x.t()).relu(), dynamic=True)
+        f(torch.ones(3, 4))
+        counts = []
+        for _ in range(60):
+            assert f(torch.ones(400, 300)).eq(300).all()
+            counts.append(len(cdynamo._C.take_profile()))  # It lists the launches of every set.
+        return counts
+
+    first = kernels_used()
+    assert first[-1] > first[0]
+    assert kernels_used() == first
