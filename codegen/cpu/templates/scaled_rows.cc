@@ -45,7 +45,7 @@ struct Block {
         Value sum = b.Load(address, sums.lanes);
         for (size_t i = 0; i < depths.size(); ++i) {
           const Value source = right.At(column, depths[i]);
-          b.Prefetch(source + ahead, 3);
+          b.Prefetch(source + ahead, 1);
           sum = b.Fma(factors[i], b.Load(source, sums.lanes, mask), sum);
         }
         b.Store(address, sum);
