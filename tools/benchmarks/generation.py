@@ -52,9 +52,7 @@ def generator(model: Any, tokenizer: Any, compiler: str, cache: str, tokens: int
     def generate(prompt: str) -> torch.Tensor:
         model.forward = forward
         inputs = tokenizer(prompt, return_tensors="pt")
-        result: torch.Tensor = model.generate(
-            **inputs, do_sample=False, min_new_tokens=tokens, max_new_tokens=tokens, **options
-        )
+        result: torch.Tensor = model.generate(**inputs, do_sample=False, max_new_tokens=tokens, **options)
         return result
 
     return generate
@@ -72,28 +70,28 @@ def seconds(function: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def bound(model: Any) -> float:
-    """How many times a second that many bytes can be read."""
+def bound(model: Any, tokens: int) -> Callable[[], object]:
+    """Does nothing but read that many bytes for each token."""
     memory = torch.ones(bytes_per_token(model) // 4)
-    return 1 / min(seconds(memory.sum) for _ in range(20))
+    return lambda: [memory.sum() for _ in range(tokens)]
 
 
 def measure(name: str, cache: str, arguments: argparse.Namespace) -> bool:
     """Prints a row of the table, and returns whether cdynamo gave eager's tokens."""
     model, tokenizer = MODELS[name].from_pretrained(name).eval(), transformers.AutoTokenizer.from_pretrained(name)
+    model.generation_config.eos_token_id = None  # Every call makes as many tokens.
     cdynamo.reset()
     torch.compiler.reset()
     cdynamo.utils.counters.clear()
     contenders = {key: generator(model, tokenizer, key, cache, arguments.tokens) for key in arguments.compilers}
     results = {key: [generate(prompt).tolist() for prompt in PROMPTS] for key, generate in contenders.items()}
-    rounds = [
-        [seconds(functools.partial(generate, PROMPTS[0])) for generate in contenders.values()]
-        for _ in range(arguments.rounds)
-    ]
+    timed: list[Callable[[], object]] = [functools.partial(generate, PROMPTS[0]) for generate in contenders.values()]
+    timed.append(bound(model, arguments.tokens))
+    rounds = [[seconds(function) for function in timed] for _ in range(arguments.rounds)]
     rates = "".join(f"{arguments.tokens / statistics.median(times):10.1f}" for times in zip(*rounds, strict=True))
     agrees = results["cdynamo"] == results["eager"]
     graphs = cdynamo.utils.counters["stats"]["unique_graphs"]
-    print(f"{name:24}{cache:9}{rates}{bound(model):10.1f}{graphs:8}{'yes' if agrees else 'NO':>13}", flush=True)
+    print(f"{name:24}{cache:9}{rates}{graphs:8}{'yes' if agrees else 'NO':>13}", flush=True)
     return agrees
 
 
@@ -101,7 +99,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=MODELS, help="run only this model")
     parser.add_argument("--tokens", type=int, default=64, help="new tokens in each call (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=5, help="timed calls of each contender (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=9, help="timed calls of each contender (default: %(default)s)")
     parser.add_argument("--no-inductor", action="store_true", help="leave out torch.compile, which takes minutes")
     arguments = parser.parse_args()
     if min(arguments.tokens, arguments.rounds) < 1:
