@@ -7,9 +7,7 @@ import argparse
 import ctypes
 import functools
 import os
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ import torch
 import transformers
 
 import cdynamo
+from tools.benchmarks.timing import medians
 
 MODELS = {
     "distilbert/distilgpt2": transformers.AutoModelForCausalLM,
@@ -64,12 +63,6 @@ def bytes_per_token(model: Any) -> int:
     return sum(layer.weight.nbytes for layer in layers if type(layer).__name__ in ("Linear", "Conv1D"))
 
 
-def seconds(function: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
 def bound(model: Any, tokens: int) -> Callable[[], object]:
     """Does nothing but read that many bytes for each token."""
     memory = torch.ones(bytes_per_token(model) // 4)
@@ -87,8 +80,7 @@ def measure(name: str, cache: str, arguments: argparse.Namespace) -> bool:
     results = {key: [generate(prompt).tolist() for prompt in PROMPTS] for key, generate in contenders.items()}
     timed: list[Callable[[], object]] = [functools.partial(generate, PROMPTS[0]) for generate in contenders.values()]
     timed.append(bound(model, arguments.tokens))
-    rounds = [[seconds(function) for function in timed] for _ in range(arguments.rounds)]
-    rates = "".join(f"{arguments.tokens / statistics.median(times):10.1f}" for times in zip(*rounds, strict=True))
+    rates = "".join(f"{arguments.tokens / time:10.1f}" for time in medians(timed, arguments.rounds))
     agrees = results["cdynamo"] == results["eager"]
     graphs = cdynamo.utils.counters["stats"]["unique_graphs"]
     print(f"{name:24}{cache:9}{rates}{graphs:8}{'yes' if agrees else 'NO':>13}", flush=True)

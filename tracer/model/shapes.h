@@ -23,7 +23,7 @@ Ref ShapeModel(Tracer& t, PyObject* callee, Args& args);
 // A method that `torch.Size` defines itself, without pinning the items. Null if it has no such model for `args`.
 Maybe<Ref> CallShapeMethod(Tracer& t, std::string_view name, const Args& args);
 
-// `min` and `max`, which choose among varying ints without a branch.
+// `min` and `max`, which compare varying ints in pairs and fix the value of none.
 Ref ExtremeModel(Tracer& t, PyObject* callee, Args& args);
 
 // `torch.broadcast_shapes`.

@@ -416,4 +416,4 @@ def test_a_frame_is_unsupported_after_100_restarts(backend):
     with pytest.raises(Unsupported, match="100 times"):
         whole(f)(X, 101)
     assert_close(cdynamo.compile(f, backend=backend)(X, 101), X + 303)
-    assert backend.graphs == 0
+    assert backend.graphs == 1  # That of the steps, which share their code.

@@ -26,7 +26,7 @@ USES = {
     "reshape": lambda x: x.transpose(0, 1).reshape(-1, 4).relu().view(x.shape[1], -1),
     "slices": lambda x: torch.cat([x[:, 1:], x[:, :1] * 2, x[:, ::2]], 1).flip(1).roll(1, 1),
     "factories": lambda x: torch.ones(x.size(1), x.size(1)).tril() + torch.arange(x.size(1)) / len(x),
-    "arithmetic": lambda x: (x / x.shape[1] ** 0.5, x.numel() // 3, x.shape[:2], max(x.shape)),
+    "arithmetic": lambda x: (x / x.shape[1] ** 0.5, x.numel() // 3, x.shape[:2], min([*x.shape[1:2], 500, 600])),
     "matmul": lambda x: (x @ WEIGHT[..., 0]) @ x.mT @ x,
     "convolution": lambda x: F.conv1d(x.mT, WEIGHT, stride=2, padding=2),
     "attention": attend,
