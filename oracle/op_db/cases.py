@@ -13,7 +13,18 @@ from oracle.op_db import database
 from oracle.op_db.observation import Call, observe
 from oracle.op_db.tensors import is_plain, map_tensors, tensors_in
 
-VARIANTS = ("function", "error", "method", "inplace", "out", "noncontiguous", "transposed", "autocast", "grad")
+VARIANTS = (
+    "function",
+    "error",
+    "method",
+    "inplace",
+    "out",
+    "noncontiguous",
+    "transposed",
+    "autocast",
+    "grad",
+    "symbolic",
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -34,14 +34,14 @@ class Outcome:
     cause: str = ""  # The ATen ops, or the reason for the break.
 
 
-def _compiled(call: Call, *, fullgraph: bool) -> Call:
+def _compiled(call: Call, *, fullgraph: bool, dynamic: bool | None) -> Call:
     function: Callable[..., Any] = call.function
 
     def apply(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
     cdynamo.reset()
-    return dataclasses.replace(call, function=cdynamo.compile(apply, fullgraph=fullgraph))
+    return dataclasses.replace(call, function=cdynamo.compile(apply, fullgraph=fullgraph, dynamic=dynamic))
 
 
 def _reason(unsupported: Exception) -> str:
@@ -64,11 +64,13 @@ def _captured_route(launches: list[bool]) -> tuple[Route, str]:
     )
 
 
-def _observe_compiled(call: Call, eager_raises: bool) -> tuple[list[Observation], Route, str]:
+def _observe_compiled(
+    call: Call, eager_raises: bool, dynamic: bool | None = None
+) -> tuple[list[Observation], Route, str]:
     """Observes the call that compiles, and then one that finds the cache."""
     reason = None
     if not eager_raises:
-        compiled = _compiled(call, fullgraph=True)
+        compiled = _compiled(call, fullgraph=True, dynamic=dynamic)
         first = observe(compiled)
         if not isinstance(first.exception, cdynamo.exc.Unsupported):
             cdynamo._C.start_profile()
@@ -77,7 +79,7 @@ def _observe_compiled(call: Call, eager_raises: bool) -> tuple[list[Observation]
                 [is_aten for _, is_aten, time in cdynamo._C.take_profile() if time]
             )
         reason = _reason(first.exception)
-    compiled = _compiled(call, fullgraph=False)
+    compiled = _compiled(call, fullgraph=False, dynamic=dynamic)
     observations = [observe(compiled), observe(compiled)]
     return (observations, Route.UNKNOWN, "") if reason is None else (observations, Route.BREAK, reason)
 
@@ -86,7 +88,10 @@ def run(case: Case) -> Outcome:
     torch.set_warn_always(True)  # Otherwise only the first of the calls would warn.
     call = call_of(case)
     want = observe(call)
-    observations, route, cause = _observe_compiled(call, want.exception is not None)
+    dynamic = True if case.variant == "symbolic" else None
+    observations, route, cause = _observe_compiled(call, want.exception is not None, dynamic)
+    if dynamic and route is Route.BREAK and _observe_compiled(call, eager_raises=False)[1] is not Route.BREAK:
+        return Outcome(case, f"it breaks only with symbolic sizes: {cause}", route, cause)
     defined = not database.ops()[case.op].has_nondeterministic_output and case.op not in _UNINITIALISED
     failures = (difference(call, want, got, compare_values=defined) for got in observations)
     return Outcome(case, next(filter(None, failures), ""), route, cause)

@@ -208,6 +208,10 @@ class Recorder::Impl {
   Ref Handle(PyObject* overload, PyObject* args, PyObject* kwargs) {
     const Operator* op = Operator::Of(overload);
     if (op == nullptr) return {};
+    // C++ code that has not been taught symbolic sizes asks for plain ones this way.
+    if (op->name == "size" || op->name == "stride" || op->name == "numel" || op->name == "storage_offset") {
+      return Ref::Steal(PyErr_Format(PyExc_RuntimeError, "it needs constant sizes"));
+    }
     // Composite ops expand at autograd's key, which a call without tensors does not have.
     if (op->is_composite && kind_ != CallKind::kWhole) {
       return handler_.Intercept([&] { return op->CallKernel("CompositeImplicitAutograd", args, kwargs); });

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "bridge/torch/python_api.h"
@@ -74,6 +76,30 @@ Ref BindArguments(PyObject* function, PyObject* args, PyObject* kwargs) {
   return Ref::Steal(PyList_AsTuple(bound.get()));
 }
 
+// The interpreter's `size` refuses a tensor that has any symbolic size. With `sym_size` it fixes only those that it
+// uses.
+bool ReadSizesSymbolically(PyObject* graph) {
+  using Read = std::pair<std::string_view, std::string_view>;
+  constexpr Read kReads[] = {{"size", "(%x, %dim)"}, {"size", "(%x)"}, {"numel", "(%x)"}};
+  return std::ranges::all_of(kReads, [graph](const Read& read) {
+    const auto pattern = [&read](std::string_view prefix) {
+      return bridge::NewString(
+          absl::StrCat("graph", read.second, ":\n %r = aten::", prefix, read.first, read.second, "\n return (%r)"));
+    };
+    return static_cast<bool>(bridge::Call(TorchAttr("_C._jit_pass_custom_pattern_based_rewrite_graph"),
+                                          {pattern("").get(), pattern("sym_").get(), graph}));
+  });
+}
+
+// Profiling would read every size.
+Ref CallUnprofiled(PyObject* function, PyObject* args) {
+  const Ref optimizes = bridge::Call(TorchAttr("_C._get_graph_executor_optimize"), {Py_False});  // Also sets it.
+  Ref result = optimizes ? Ref::Steal(PyObject_Call(function, args, nullptr)) : Ref();
+  const bridge::ExceptionStash stash;
+  if (optimizes) bridge::Call(TorchAttr("_C._set_graph_executor_optimize"), {optimizes.get()});
+  return result;
+}
+
 }  // namespace
 
 bool IsRecordableScript(PyObject* callable) {
@@ -86,10 +112,11 @@ bool IsRecordableScript(PyObject* callable) {
 // A function is optimised after its first runs, for the tensors that it saw. A copy takes no part in that.
 Ref CallScript(PyObject* function, PyObject* args, PyObject* kwargs) {
   const Ref bound = BindArguments(function, args, kwargs);
-  if (!bound) return {};
-  const Ref copy = bridge::Call(TorchAttr("_C._create_function_from_graph"),
-                                {GetAttr(function, "name").get(), GetAttr(function, "inlined_graph").get()});
-  return copy ? Ref::Steal(PyObject_Call(copy.get(), bound.get(), nullptr)) : Ref();
+  const Ref graph = bound ? GetAttr(function, "inlined_graph") : Ref();
+  if (!graph || !ReadSizesSymbolically(graph.get())) return {};
+  const Ref copy =
+      bridge::Call(TorchAttr("_C._create_function_from_graph"), {GetAttr(function, "name").get(), graph.get()});
+  return copy ? CallUnprofiled(copy.get(), bound.get()) : Ref();
 }
 
 }  // namespace dynamo::tracer

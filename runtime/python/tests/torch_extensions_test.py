@@ -170,6 +170,26 @@ def test_script_function(compile):
     return f(torch.randn(3)), f(torch.randn(2))
 
 
+@program(max_graphs=2)
+def test_script_function_fixes_only_the_sizes_that_it_uses(compile):
+    @script
+    def scaled(x):
+        return x.sin() / torch.tensor(x.size(-1), dtype=torch.float).sqrt()
+
+    f = compile(lambda x: scaled(x) + 1)
+    return [f(torch.randn(rows, 4)) for rows in (2, 3, 4, 5)], torch._C._get_graph_executor_optimize()
+
+
+@program()
+def test_script_function_that_uses_changing_sizes(compile):
+    @script
+    def measured(x):
+        return x[:1].expand(x.size()) * x.numel(), x.size(0), x.shape, len(x) / 2
+
+    f = compile(lambda x: measured(x))
+    return [f(torch.randn(rows, 4)) for rows in (2, 3, 4, 5)]
+
+
 @program(fullgraph=False)
 def test_script_function_that_reads_data_or_prints(compile):
     @script
