@@ -23,6 +23,8 @@ cc_library(
         "recordable.cc",
         "recorder.cc",
         "recording.cc",
+        "resampling.cc",
+        "resampling.h",
         "script_function.cc",
         "script_function.h",
         "stand_in.cc",

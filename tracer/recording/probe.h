@@ -24,6 +24,9 @@ struct Probed {
 // kernels often miss, and spares their import of sympy. Where that is unsafe, too large or fails, and for all custom
 // ops, the meta kernel answers. Either answer is a prediction that whoever runs the call must check.
 //
+// Symbolic sizes stay so if the meta kernel takes them, and agrees with the real run for their hints. Otherwise they
+// are pinned.
+//
 // Must be called from a dispatch handler. Leaves the random state as it was and no Python error set. Fails with
 // InvalidArgument if the op rejects its arguments, and with Unimplemented if its results cannot be recorded.
 absl::StatusOr<Probed> Probe(const graph::aten::Program& program, const graph::aten::Call& call,

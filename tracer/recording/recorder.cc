@@ -12,6 +12,7 @@
 #include "tracer/recording/dispatch_scope.h"
 #include "tracer/recording/op_log.h"
 #include "tracer/recording/operator.h"
+#include "tracer/recording/resampling.h"
 #include "tracer/recording/script_function.h"
 #include "tracer/recording/sym_int.h"
 
@@ -139,6 +140,8 @@ class Recorder::Impl {
     log_.SetAutocast(modes.autocast());
     const QuietScope quiet(log_.inference());
     Ref result = handler_.Intercept([&] {
+      if (std::optional<Ref> resampled = ResampleSymbolically(log_, callable, args, kwargs))
+        return *std::move(resampled);
       return IsShortLstm(log_, modes, callable, args) ? CallWithoutMkldnn(callable, args, kwargs)
                                                       : Invoke(kind_, callable, args, kwargs);
     });

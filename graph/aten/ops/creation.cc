@@ -83,12 +83,21 @@ struct Progression {
   bool IsIntegral() const { return !IsFloat(start.dtype()) && !IsFloat(end.dtype()) && !IsFloat(step.dtype()); }
 };
 
+// Of the overload that has one. For a result of int64, a whole float does what the int does.
+Scalar ReadStep(const Args& args) {
+  const double step = args.Float(2);
+  const bool is_whole = std::abs(step) < 0x1p31 && step == std::floor(step);
+  return is_whole && args.OptionsTypeOr(3, DType::kF32) == DType::kI64
+             ? Scalar::FromInt(static_cast<std::int64_t>(step))
+             : args.Number(2);
+}
+
 // The overloads take (end), (start, end) or (start, end, step) before their four options.
 Progression ReadProgression(const Args& args) {
   const int given = args.count() - 4;
   Cover(given >= 1 && given <= 3, "unknown overload");
   if (given == 1) return {Scalar::FromInt(0), args.Number(0), Scalar::FromInt(1), given};
-  return {args.Number(0), args.Number(1), given == 3 ? args.Number(2) : Scalar::FromInt(1), given};
+  return {args.Number(0), args.Number(1), given == 3 ? ReadStep(args) : Scalar::FromInt(1), given};
 }
 
 // A progression of ints with a symbolic bound.
@@ -100,13 +109,13 @@ struct SymbolicProgression {
 
 std::optional<SymbolicProgression> ReadSymbolicProgression(const Args& args) {
   const Dims given = DimRange(0, std::clamp(args.count() - 4, 0, 3));
-  if (std::ranges::none_of(given, [&](int i) { return args.IsSymbolic(i); }) ||
-      std::ranges::any_of(given, [&](int i) { return args.NumberType(i) != DType::kI64; })) {
+  const auto is_whole = [&](int i) { return (i == 2 ? ReadStep(args).dtype() : args.NumberType(i)) == DType::kI64; };
+  if (std::ranges::none_of(given, [&](int i) { return args.IsSymbolic(i); }) || !std::ranges::all_of(given, is_whole)) {
     return std::nullopt;
   }
   const Size start = given.size() == 1 ? 0 : args.Extent(0);
   const Size distance = args.Extent(given.size() == 1 ? 0 : 1) - start;
-  const Size step = given.size() == 3 ? args.Int(2) : 1;
+  const Size step = given.size() == 3 ? ReadStep(args).AsInt() : 1;
   Require((step > 0 && distance >= 0) || (step < 0 && distance <= 0), "the step leads away from the end");
   return SymbolicProgression{start, step, step > 0 ? CeilDiv(distance, step) : CeilDiv(-distance, -step)};
 }

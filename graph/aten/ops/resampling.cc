@@ -1,4 +1,4 @@
-// The modes of `interpolate`. Each works on one dimension at a time.
+// The modes of `interpolate`, each of which works on one dimension at a time, and `grid_sample`.
 
 #include <algorithm>
 #include <cmath>
@@ -122,6 +122,17 @@ Values Cubic(const Site& site) {
   return {x};
 }
 
+// (input, grid, interpolation, padding, align_corners)
+Results GridSampleRule(const Args& args) {
+  Require(args.rank(0) == 4 && args.rank(1) == 4, "the input or the grid has the wrong rank");
+  const Sizes& grid = args.sizes(1);
+  Require(args.sizes(0)[0] == grid[0] && grid[3] == 2, "the grid does not suit the input");
+  Require(args.Int(2) >= 0 && args.Int(2) <= 2 && args.Int(3) >= 0 && args.Int(3) <= 2, "the mode is unknown");
+  const DType dtype = args.RequireSameType({1});
+  Cover(args.layout(0).elements() > 0 && (dtype == DType::kF32 || dtype == DType::kF64), "it is empty or narrow");
+  return {Contiguous(dtype, {grid[0], args.sizes(0)[1], grid[1], grid[2]})};
+}
+
 constexpr OpRow kRows[] = {
     {"upsample_nearest1d", ResampleRule<1>, Nearest<0>},
     {"upsample_nearest2d", ResampleRule<2>, Nearest<0>},
@@ -133,6 +144,7 @@ constexpr OpRow kRows[] = {
     {"upsample_bilinear2d", ResampleRule<2>, Linear},
     {"upsample_trilinear3d", ResampleRule<3>, Linear},
     {"upsample_bicubic2d", ResampleRule<2>, Cubic},
+    {"grid_sampler_2d", GridSampleRule},
 };
 
 }  // namespace

@@ -31,6 +31,7 @@ USES = {
     "convolution": lambda x: F.conv1d(x.mT, WEIGHT, stride=2, padding=2),
     "attention": attend,
     "padding": lambda x: F.pad(x, (0, 0, 1, -x.shape[1] % 4)),
+    "countdown": lambda x: torch.arange(x.size(1), -2, -2.0, dtype=torch.int64),
     "write": lambda x: x[:, -1].mul_(2),
 }
 
@@ -53,6 +54,36 @@ def test_sizes_zero_and_one(name):
         return [outcome(f, torch.randn(*sizes, 8)) for sizes in [(3, 5), (1, 5), (3, 1), (0, 4), (2, 0), (2, 2)]]
 
     check(run, fullgraph=False)
+
+
+@torch.library.custom_op("shapes::doubled_rows", mutates_args=())
+def doubled_rows(x: torch.Tensor) -> torch.Tensor:
+    return torch.cat([x, x])
+
+
+doubled_rows.register_fake(lambda x: x.new_empty(2 * x.size(0), *x.shape[1:]))
+
+BEYOND_THE_TABLE = {
+    "custom": doubled_rows,
+    "histc": lambda x: x.histc(4, -1, 1) + len(x),
+    "logcumsumexp": lambda x: x.transpose(0, 1).logcumsumexp(0),
+    "grid_sample": lambda x: F.grid_sample(x[:, None], torch.full((len(x), 2, 3, 2), 0.3), align_corners=False),
+    "nearest": lambda x: F.interpolate(x[:, None], scale_factor=2),
+    "linear": lambda x: F.interpolate(x, scale_factor=1.7, mode="linear"),
+    "bicubic": lambda x: F.interpolate(x[None], size=(len(x) + 1, 5), mode="bicubic", align_corners=True),
+}
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("name", BEYOND_THE_TABLE)
+def test_other_ops_keep_sizes_symbolic(name, requires_grad):
+    def run(compile):
+        f = compile(lambda x: BEYOND_THE_TABLE[name](x.sin()).cos())
+        differentiable = requires_grad and name not in ("custom", "histc")
+        inputs = [torch.randn(*sizes, 8, requires_grad=differentiable) for sizes in SIZES]
+        return [(y := f(x), differentiable and torch.autograd.grad(y.sum(), x)) for x in inputs]
+
+    check(run, max_graphs=2)
 
 
 @pytest.mark.parametrize(("dynamic", "graphs"), [(None, 2), (True, 1), (False, 4)])
