@@ -29,7 +29,10 @@ bool Schema::Has(std::string_view parameter) const {
 }
 
 Catalog::Catalog(std::vector<Schema> schemas) : schemas_(std::move(schemas)) {
-  std::erase_if(schemas_, [](const Schema& schema) { return graph::aten::FindOp(schema.name) == nullptr; });
+  // A grouped product leaves the rows past its last offset unwritten.
+  std::erase_if(schemas_, [](const Schema& schema) {
+    return graph::aten::FindOp(schema.name) == nullptr || schema.name == "_grouped_mm";
+  });
   std::ranges::sort(schemas_, {},
                     [](const Schema& schema) { return std::pair(schema.family(), std::string_view(schema.name)); });
 }

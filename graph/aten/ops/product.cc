@@ -260,6 +260,17 @@ Values Attention(const Site& site) {
   return {site.Wrap(output), AttentionLogSumExp(site, scale)};
 }
 
+// (rows, matrices, offsets, bias, out_dtype), as in a mixture of experts. Eager pads each row of the result to 16
+// bytes.
+Results GroupedProductRule(const Args& args) {
+  Cover(args.rank(0) == 2 && args.rank(1) == 3 && args.Has(2) && !args.Has(3) && !args.Has(4), "it has another form");
+  const DType dtype = args.RequireSameType({1});
+  Require(args.sizes(0)[1] == args.sizes(1)[1], "the sizes do not match");
+  const Size columns = args.sizes(1)[2];
+  Cover(columns > 0 && Mod(columns * ByteSize(dtype), 16) == 0, "the result has gaps");
+  return {Contiguous(dtype, {args.sizes(0)[0], columns})};
+}
+
 constexpr OpRow kRows[] = {
     {"dot vdot", ProductRule<Ranks{1, 1}>, MatrixProduct},
     {"mv mv.out", ProductRule<Ranks{2, 1}>, MatrixProduct},
@@ -270,6 +281,7 @@ constexpr OpRow kRows[] = {
     {"baddbmm baddbmm_", AddProductRule<Ranks{3, 3}>, AddProduct},
     {"addbmm", AddBatchSumRule, AddBatchSum},
     {"addr addr_", AddOuterRule, AddOuter},
+    {"_grouped_mm", GroupedProductRule},
     {"linalg_cross", CrossRule, Cross},
     {"convolution", ConvolutionRule, Convolution},
     {"_scaled_dot_product_flash_attention_for_cpu", AttentionRule, Attention},

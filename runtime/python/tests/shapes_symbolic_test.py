@@ -65,6 +65,9 @@ doubled_rows.register_fake(lambda x: x.new_empty(2 * x.size(0), *x.shape[1:]))
 
 BEYOND_THE_TABLE = {
     "custom": doubled_rows,
+    "experts": lambda x: torch._grouped_mm(
+        rows := x.flatten(0, 1), WEIGHT.permute(2, 0, 1).contiguous(), torch.arange(len(rows) - 2, len(rows) + 1).int()
+    ),
     "histc": lambda x: x.histc(4, -1, 1) + len(x),
     "logcumsumexp": lambda x: x.transpose(0, 1).logcumsumexp(0),
     "grid_sample": lambda x: F.grid_sample(x[:, None], torch.full((len(x), 2, 3, 2), 0.3), align_corners=False),
@@ -79,7 +82,7 @@ BEYOND_THE_TABLE = {
 def test_other_ops_keep_sizes_symbolic(name, requires_grad):
     def run(compile):
         f = compile(lambda x: BEYOND_THE_TABLE[name](x.sin()).cos())
-        differentiable = requires_grad and name not in ("custom", "histc")
+        differentiable = requires_grad and name not in ("custom", "experts", "histc")
         inputs = [torch.randn(*sizes, 8, requires_grad=differentiable) for sizes in SIZES]
         return [(y := f(x), differentiable and torch.autograd.grad(y.sum(), x)) for x in inputs]
 
