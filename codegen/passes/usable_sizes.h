@@ -6,8 +6,9 @@
 
 namespace dynamo::codegen {
 
-// Refuses a graph with a tensor that no memory holds, or that is empty for the hints of its symbolic sizes. Otherwise
-// the current graph::SizeContext learns that no symbolic size is 0. Throws graph::NotConstant if a size has no hint.
+// Refuses a graph with a tensor that no memory holds, that is empty for the hints of its symbolic sizes, or that has a
+// symbolic size with no room to vary. Otherwise the current graph::SizeContext learns that no symbolic size is 0.
+// Throws graph::NotConstant if a size has no hint.
 absl::Status RequireUsableSizes(const graph::Graph& graph);
 
 }  // namespace dynamo::codegen

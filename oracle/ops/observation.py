@@ -73,6 +73,8 @@ def observe(graph: Graph, inputs: Inputs, flush_with_end: bool = True) -> Observ
     gradients = {f"gradient {k}": x.grad for k, x in enumerate(arguments) if x.is_leaf and x.grad is not None}
     if failure:  # How far the engine got depends on how the work is divided among its nodes.
         gradients = {}
+    facts["the sparse gradients"] = [name for name, gradient in gradients.items() if gradient.is_sparse]
+    gradients = {name: gradient.to_dense() for name, gradient in gradients.items()}
     facts["the gradients' layouts"] = {name: _layout(gradient) for name, gradient in gradients.items()}
     facts["the random state"] = hash(torch.get_rng_state().numpy().tobytes())
     return Observation(error, facts, {name: x.detach() for name, x in (storages | outputs).items()}, gradients)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from oracle.campaign.subject import DISCARDED
 from oracle.ops.check import check
 
 aten = torch.ops.aten
@@ -113,3 +114,40 @@ def test_a_quirk_of_eager_is_left_to_it(name):
     tallies = check(*LEFT_TO_ATEN[name])
     assert tallies.get("ops generated", 0) == 0
     assert "graphs judged by intervals" not in tallies
+
+
+def trained(position, inputs):
+    return lambda memory: [x.data.requires_grad_(k == position) for k, x in enumerate(inputs(memory))]
+
+
+AUTOGRAD = {
+    "output padding that only the backward pass refuses": (
+        lambda x, w: [aten.convolution.default(x, w, None, [2], [0], [1], False, [1], 1)],
+        trained(1, strided(([1, 2, 5], [10, 5, 1]), ([3, 2, 2], [4, 2, 1]))),
+    ),
+    "a layout that only the backward pass refuses": (
+        lambda x, target: [aten.nll_loss2d_forward.default(x.permute(0, 3, 1, 2), target, None, 1, -100)[0]],
+        trained(0, given(torch.ones(1, 2, 2, 3), torch.zeros(1, 2, 2, dtype=torch.int64))),
+    ),
+    "a comparison in place that gives integers a history": (
+        lambda x, y: [aten.lt_.Tensor(x, y).sum()],
+        trained(1, given(torch.tensor([1, 2]), torch.tensor([2.0, 1.0]))),
+    ),
+    "a sparse gradient": (
+        lambda w, index: [aten.embedding.default(w, index, -1, False, True)],
+        trained(0, given(torch.ones(3, 2), torch.tensor([2, 0]))),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", AUTOGRAD)
+def test_a_quirk_of_autograd_is_kept(name):
+    assert DISCARDED not in check(*AUTOGRAD[name])
+
+
+def test_a_symbolic_size_that_can_only_be_one():
+    def graph(x, w):
+        return [aten.convolution.default(x, w, None, [2, 1], [1, 2], [1, 1], False, [0, 0], 1) + 1]
+
+    inputs = strided(([3, 9, 1, 4], [102, 11, 8, 2]), ([9, 9, 3, 3], [81, 9, 3, 1]))
+    assert check(graph, inputs, dynamic=True)["ops generated"] == 2

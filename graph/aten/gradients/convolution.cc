@@ -19,6 +19,7 @@ Results ConvolutionRule(const Args& args) {
   Cover(args.rank(2) <= 5 &&
             (!Wants(args, 0) || args.Flag(kTransposed) || CanTranspose(ReadConvolution(args), args.sizes(2))),
         "the strides are too long");
+  Cover(args.Flag(kTransposed) || args.Ints(8) == Sizes(args.Ints(8).size()), "eager refuses the output padding");
   const Result all[] = {GradientOf<1>(args).front(), GradientOf<2>(args).front(),
                         Contiguous(args.dtype(2), {args.sizes(0)[1]})};
   Results results;

@@ -44,6 +44,7 @@ Results NllRule(const Args& args) {
   const int classes = args.rank(1) == 1 ? 0 : 1;
   Cover(args.dtype(2) == DType::kI64 && args.sizes(2) == Selected(args.layout(1), classes, 0).sizes,
         "an unusual target");
+  Cover(args.rank(1) <= 2 || IsContiguous(Preserved(args.layout(1))), "eager refuses to lay out the gradient");
   return GradientOf<1>(args);
 }
 

@@ -53,7 +53,8 @@ void GradientFlow::FindWritesOfHistory() {
     }
     for (const TensorId id : tracer::WrittenTensors(call)) {
       const graph::DType dtype = program_.tensor(id).dtype;
-      if (graph::IsInteger(dtype) || dtype == graph::DType::kBool) continue;
+      // Other writes, such as `lt_`, give even these a history.
+      if ((graph::IsInteger(dtype) || dtype == graph::DType::kBool) && call.name == "copy_") continue;
       writes_history_[position] = true;
       may_require_grad_[id.index] = may_require_grad_[tracer::BaseOf(program_, id).index] = true;
     }
