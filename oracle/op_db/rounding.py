@@ -50,6 +50,12 @@ def _converted(call: Call, convert: Callable[[Tensor], Tensor]) -> Call:
     return Call(call.function, args, kwargs, call.autocast)
 
 
+def _contiguous(call: Call) -> Call:
+    arguments = (call.args, call.kwargs)
+    args, kwargs = map_leaves(lambda leaf: leaf.contiguous() if isinstance(leaf, Tensor) else leaf, arguments)
+    return Call(call.function, args, kwargs, call.autocast)
+
+
 def _shaken(value: Tensor, amount: float, generator: torch.Generator) -> Tensor:
     steps = torch.randint(-64, 65, value.shape, dtype=torch.float64, generator=generator) / 64
     return widened(value) * (1 + steps * amount)
@@ -94,7 +100,8 @@ def _greatest_distances(like: Values, pairs: Iterable[tuple[Values, Values]]) ->
 def allowances(call: Call) -> Values:
     """For each inexact value of `call`, how far from eager's an element may be: a small multiple of the greatest of
 
-    - eager's own error there against double precision, on these arguments and on nearby ones;
+    - eager's own error there against double precision, on these arguments, on nearby ones, and on contiguous copies,
+      for which it may have a less exact kernel;
     - that error in float32, there and at the median element, scaled to the precision of the arithmetic. This speaks for
       float64, and for an element that eager happens to get exactly;
     - the change in the double-precision result when the arguments, and the steps of a composite op, move by one
@@ -111,7 +118,7 @@ def allowances(call: Call) -> Values:
         return _shaken(memory, _arithmetic_epsilon(memory.dtype), generator)
 
     # In another precision a random op draws other numbers.
-    nearby = [] if eager.is_random else [call, *(_converted(call, near) for _ in range(_TRIALS))]
+    nearby = [] if eager.is_random else [call, _contiguous(call), *(_converted(call, near) for _ in range(_TRIALS))]
     references = [_in_precision(torch.float64, each) for each in nearby]
     own = _greatest_distances(inexact, zip((observe(each).values for each in nearby), references, strict=True))
     single = _greatest_distances(

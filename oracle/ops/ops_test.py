@@ -29,6 +29,7 @@ def test_seeded_graphs_agree_with_eager():
 def test_every_row_is_generated():
     missing = {schema.name for schema in schemas.with_rows()}
     assert set(_ops.op_names()) <= missing
+    missing.remove("_grouped_mm")  # Part of its result is undefined, so it is never drawn.
     for seed in range(60_000):
         # Only the last call of a case may be one that its row rejects.
         calls = re.findall(r"= aten\.([\w.]+?)(?:\.default)?\(", subject.generate(seed).text)

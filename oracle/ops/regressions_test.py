@@ -149,5 +149,5 @@ def test_a_symbolic_size_that_can_only_be_one():
     def graph(x, w):
         return [aten.convolution.default(x, w, None, [2, 1], [1, 2], [1, 1], False, [0, 0], 1) + 1]
 
-    inputs = strided(([3, 9, 1, 4], [102, 11, 8, 2]), ([9, 9, 3, 3], [81, 9, 3, 1]))
+    inputs = strided(([3, 2, 1, 4], [20, 9, 8, 2]), ([2, 2, 3, 3], [18, 9, 3, 1]))
     assert check(graph, inputs, dynamic=True)["ops generated"] == 2

@@ -1,4 +1,4 @@
-"""Times kernels with symbolic sizes beside static ones. The symbolic ones are compiled for other sizes than are timed."""
+"""Times static kernels beside symbolic ones, which are compiled for other sizes than are timed."""
 
 import argparse
 import functools

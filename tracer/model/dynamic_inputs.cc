@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -160,8 +161,8 @@ class LayoutChooser {
   void ChooseStrides() {
     std::vector<int> order(rank_);
     std::iota(order.rbegin(), order.rend(), 0);
-    std::ranges::stable_sort(
-        order, {}, [&](int dim) { return std::pair(layout_.strides[dim].constant(), layout_.sizes[dim] != 1); });
+    std::ranges::sort(
+        order, {}, [&](int dim) { return std::tuple(layout_.strides[dim].constant(), layout_.sizes[dim] != 1, -dim); });
     std::vector<Size> spans = {1};
     for (const int dim : order) {
       const int64_t stride = layout_.strides[dim].constant();

@@ -1,7 +1,6 @@
 #include "tracer/recording/probe.h"
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -252,7 +251,7 @@ bool AdoptOrder(const Result& real, Result& symbolic) {
   if (has_real_strides()) return true;
   graph::Dims order(real.layout.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int dim) { return real.layout.strides[dim].constant(); });
+  std::ranges::sort(order, {}, [&](int dim) { return std::pair(-real.layout.strides[dim].constant(), dim); });
   symbolic.layout = graph::aten::InOrder(symbolic.layout.sizes, order);
   return has_real_strides();
 }

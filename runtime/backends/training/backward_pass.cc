@@ -30,8 +30,8 @@ std::optional<graph::Dims> DenseOrder(const bridge::TensorFacts& facts) {
     if (facts.sizes()[dim] == 1 || facts.strides()[dim] != 0) order.push_back(dim);
   }
   // The stride of a single element is arbitrary, so such a dimension goes first.
-  const auto place = [&](int dim) { return facts.sizes()[dim] == 1 ? 0 : facts.strides()[dim]; };
-  std::ranges::stable_sort(order, {}, place);
+  const auto place = [&](int dim) { return std::pair(facts.sizes()[dim] == 1 ? 0 : facts.strides()[dim], -dim); };
+  std::ranges::sort(order, {}, place);
   int64_t stride = 1;
   for (const int dim : order) {
     if (facts.sizes()[dim] > 1 && facts.strides()[dim] != stride) return std::nullopt;
@@ -155,6 +155,7 @@ class BackwardPass::Run final : public bridge::Derivative {
       if (!tensors[id.index]) return false;
     }
     std::vector<Ref> inputs;
+    inputs.reserve(node_.joint.gradient_inputs.size());
     for (const int input : node_.joint.gradient_inputs) inputs.push_back(tensors[program.inputs()[input].index]);
 
     const bridge::RandomState random_state = bridge::RandomState::Capture();

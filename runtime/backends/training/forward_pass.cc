@@ -118,13 +118,16 @@ class ForwardPass final : public Variant {
     const ReplayScope scope;
     bridge::SetGradEnabled(true);
     std::vector<Ref> saved;
+    saved.reserve(node_.saved_outputs.size());
     for (const int output : node_.saved_outputs) saved.push_back(buffers.tensors[output]);
     saved.insert(saved.end(), buffers.tensors.begin() + std::ssize(node_.outputs), buffers.tensors.end());
     if (!kept.Keep(inputs, node_.keeping, saved)) return false;
 
     std::vector<Ref> arguments;
+    arguments.reserve(node_.joint.gradient_inputs.size());
     for (const int input : node_.joint.gradient_inputs) arguments.push_back(Ref::Borrow(inputs[input]));
     std::vector<Ref> results;
+    results.reserve(node_.joint.tangent_outputs.size());
     for (const int output : node_.joint.tangent_outputs) results.push_back(buffers.tensors[output]);
     const Ref attached = bridge::AttachNode(BackwardPass::Bind(backward_, std::move(kept)), arguments, results, saved);
     for (size_t k = 0; attached && k < results.size(); ++k) {

@@ -99,8 +99,9 @@ class PieceCompiler {
         [differentiates, border](const std::shared_ptr<AtenGraph>& aten, std::span<const int64_t> hints) {
           return differentiates ? GenerateForwardPass(aten, hints, border) : GenerateKernels(aten, hints);
         });
-    if (graph.ok()) stretch.graph = *std::move(graph);
-    return graph.status();
+    if (!graph.ok()) return graph.status();
+    stretch.graph = *std::move(graph);
+    return absl::OkStatus();
   }
 
   const tracer::Recording& recording_;

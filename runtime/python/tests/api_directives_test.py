@@ -3,7 +3,6 @@
 import functools
 import gc
 import importlib
-import logging
 import math
 import threading
 import weakref

@@ -29,7 +29,7 @@ LAYERS = {
     "linear": (F.linear, (2, 5, 7), (3, 7), (3,)),
     "bmm": (lambda a, b: a @ b.mT, (3, 4, 5), (3, 6, 5)),
     "conv1d": (lambda x, w: F.conv1d(x, w, stride=2, dilation=2), (2, 3, 17), (4, 3, 3)),
-    "conv2d": (lambda x, w, b: F.conv2d(x, w, b, padding=1), (2, 5, 7, 6), (8, 5, 3, 3), (8,)),
+    "conv2d": (lambda x, w, b: F.conv2d(x, w, b, padding=1) / 8, (2, 5, 7, 6), (8, 5, 3, 3), (8,)),
     "strided_conv2d": (lambda x, w: F.conv2d(x, w, stride=(2, 3), padding=(1, 2)), (2, 3, 9, 11), (4, 3, 3, 4)),
     "pointwise_conv2d": (F.conv2d, (2, 6, 4, 4), (9, 6, 1, 1)),
     "patches": (lambda x, w: F.conv2d(x, w, stride=4), (2, 3, 9, 8), (5, 3, 4, 4)),
