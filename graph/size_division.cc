@@ -2,8 +2,8 @@
 //
 // Reshapes cut a position into digits, `(x // a) % b`, and put digits together again. The rules here keep every digit
 // in that one spelling, take out whatever divides evenly, and join neighbouring digits, so that a chain of views that
-// amounts to a strided view ends as an affine expression. With a constant divisor, a numerator that has a lower bound
-// is shifted until it cannot be negative, so generated code can divide without a sign correction.
+// amounts to a strided view ends as an affine expression. With a constant divisor, a numerator that has a near lower
+// bound is shifted until it cannot be negative, so generated code can divide without a sign correction.
 
 #include <algorithm>
 #include <cstdint>
@@ -30,8 +30,13 @@ struct Split {
 
   // Moves multiples of the radix so that the least value of `low`, or failing that its offset, is in [0, radix).
   void Carry() {
+    // A symbolic size may be huge, so `s0 - s1` has a distant bound. Products of such shifts would overflow.
+    constexpr std::int64_t kFarthestShift = 1 << 12;
     const std::int64_t least = low.range().min;
-    const std::int64_t carry = FloorQuotient(least == kNoLowerBound ? low.offset() : least, radix);
+    const auto dynamic = [](const Term& term) { return term.atom->self.is_dynamic(); };
+    const bool far = least == kNoLowerBound || (least < SaturatingAdd(low.offset(), -kFarthestShift) &&
+                                                std::ranges::any_of(low.terms(), dynamic));
+    const std::int64_t carry = FloorQuotient(far ? low.offset() : least, radix);
     high.Add(carry);
     low.Add(carry, -radix);
   }

@@ -184,5 +184,13 @@ TEST(Size, ThreadsInternTheSameNodes) {
   for (const std::vector<Size>& sizes : built) EXPECT_TRUE(sizes == built[0]);
 }
 
+TEST(SizeTest, ProductsOfQuotientsOfDifferencesDoNotOverflow) {
+  const Size image = Size::Symbol(kSizeFamily, 0, {2, (int64_t{1} << 31) - 1});
+  const Size window = Size::Symbol(kSizeFamily, 1, {2, (int64_t{1} << 31) - 1});
+  const Size side = FloorDiv(image - window, 2) + 1;
+  EXPECT_EQ(side.ToString(), "((s0 - s1) // 2) + 1");
+  EXPECT_EQ((side * side * side * 64).Evaluate([](const Atom& symbol) { return symbol.index == 0 ? 9 : 3; }), 4096);
+}
+
 }  // namespace
 }  // namespace dynamo::graph

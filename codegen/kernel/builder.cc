@@ -195,6 +195,17 @@ ScalarOp OperationOf(const graph::Atom& atom) {
   return truncates ? ScalarOp::kTruncDiv : ScalarOp::kFloorDiv;
 }
 
+namespace {
+
+// The coefficients of a Size saturate. No expression for memory that exists has one anywhere near the limit.
+bool MayHaveSaturated(graph::Size size) {
+  const auto huge = [](int64_t number) { return number > (int64_t{1} << 60) || number < -(int64_t{1} << 60); };
+  return !size.is_constant() &&
+         (huge(size.offset()) || std::ranges::any_of(size.terms(), huge, &graph::Term::coefficient));
+}
+
+}  // namespace
+
 Builder::Builder() : state_(std::make_unique<State>(this)) {}
 Builder::~Builder() = default;
 
@@ -208,6 +219,7 @@ Value Builder::Scratch(DType dtype, graph::Size count) {
   graph::Size& used = state_->kernel.scratch_bytes;
   const graph::Size start = used;
   used += CeilDiv(count * graph::ByteSize(dtype), kScratchAlignment) * kScratchAlignment;
+  state_->Require(!MayHaveSaturated(used), "a symbolic size has overflowed");
   const Value pointer = state_->Add(kAnywhere, Opcode::kScratch, PointerTo(dtype), {}, start.offset());
   return pointer + FloorDiv(start - start.offset(), graph::ByteSize(dtype));
 }
@@ -223,6 +235,7 @@ Value Builder::Table(DType dtype, absl::Span<const int64_t> entries) {
 }
 
 Value Builder::Index(graph::Size size) {
+  state_->Require(!MayHaveSaturated(size), "a symbolic size has overflowed");
   Value sum = Index(size.offset());
   for (const auto& [coefficient, atom] : size.terms()) sum = sum + state_->Symbolic(*atom) * coefficient;
   if (!size.is_constant()) state_->symbolic_indices.try_emplace(sum.id(), size);
