@@ -200,8 +200,14 @@ std::vector<TensorId> ObservedTensors(const tracer::Recording& recording) {
   std::vector<TensorId> observed = recording.outputs;
   for (size_t position = 0; position < recording.calls.size(); ++position) {
     const tracer::Compound* compound = recording.calls[position].compound.get();
-    if (compound == nullptr || compound->kind != tracer::Compound::Kind::kAutograd) continue;
-    std::ranges::copy(Operands(recording.program.calls()[position]), std::back_inserter(observed));
+    const Call& call = recording.program.calls()[position];
+    if (compound != nullptr && compound->kind == tracer::Compound::Kind::kAutograd) {
+      std::ranges::copy(Operands(call), std::back_inserter(observed));
+    } else if (call.grad_enabled) {
+      for (const TensorId id : tracer::WrittenTensors(call)) {
+        if (tracer::InputBehind(recording.program, id) >= 0) observed.push_back(tracer::BaseOf(recording.program, id));
+      }
+    }
   }
   return observed;
 }

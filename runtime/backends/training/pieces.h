@@ -22,7 +22,8 @@ struct Piece {
   bool is_for_aten = false;
 };
 
-// The tensors whose gradients can be observed: the outputs, and those that are given to hooks and custom functions.
+// The tensors whose gradients can be observed: the outputs, the inputs to which a write gives history, and those that
+// are given to hooks and custom functions.
 std::vector<graph::aten::TensorId> ObservedTensors(const tracer::Recording& recording);
 
 // In the order in which to run them. `flow` is from ObservedTensors(). No piece has calls from both sides of a barrier.

@@ -39,6 +39,25 @@ def test_independent_outputs_run_backward_apart(compile):
 
 
 @program()
+def test_input_that_is_written_gains_the_history_of_what_is_written(compile):
+    def write(x, cache, total):
+        cache.index_copy_(0, torch.tensor([1]), x.sin()[None])
+        total[1:] += x.sum()
+
+    def overwrite(x):
+        x.copy_(x.sum(0) * 2)
+
+    x, cache, total = leaf(3), torch.zeros(2, 3), torch.zeros(3)
+    compile(write)(x, cache, total)
+    (cache.sum() + total.sum()).backward()
+    z = leaf(2, 3)
+    y = z * 1
+    compile(overwrite)(y)
+    y.sum().backward()
+    return x.grad, z.grad
+
+
+@program()
 def test_output_that_feeds_another_keeps_its_edge(compile):
     x = leaf(4)
     hidden, loss = compile(lambda x: (h := x.tanh(), (h * h).sum()))(x)
