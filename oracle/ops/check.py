@@ -13,7 +13,7 @@ from cdynamo import _C
 from oracle.campaign.subject import DISCARDED
 from oracle.ops import eager, gradients, intervals
 from oracle.ops.eager import Call, Graph
-from oracle.ops.observation import Inputs, Observation, are_identical, observe
+from oracle.ops.observation import BACKWARD_ERROR, Inputs, Observation, are_identical, observe
 from oracle.ops.reference import Reference
 
 
@@ -38,6 +38,13 @@ def _may_race(error: str, other: str) -> bool:
     return torch.get_num_threads() > 1 and error.partition(":")[0] == other.partition(":")[0]
 
 
+def _is_known_difference(error: object, eager_error: object, reference: Reference) -> bool:
+    """Whether two errors of a backward pass differ as docs/training.md says that they may."""
+    if "an input of compiled code" in str(error):
+        return bool(eager_error)
+    return reference.saves_in_vain and not error and "one of the variables needed" in str(eager_error)
+
+
 def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
     """Raises an AssertionError unless `got` is what a correct compilation of `graph` may do."""
     reference = Reference()
@@ -47,6 +54,8 @@ def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
     if got.error != want.error and _may_race(got.error, want.error):
         raise eager.Undefined
     assert got.error == want.error, f"raised {got.error or 'nothing'}, but eager raised {want.error or 'nothing'}"
+    if _is_known_difference(got.facts[BACKWARD_ERROR], want.facts[BACKWARD_ERROR], reference):
+        raise eager.Undefined
     for subject, fact in want.facts.items():
         if (subject == "the random state" and reference.may_diverge) or ("offset" in subject and reference.kept_offset):
             continue

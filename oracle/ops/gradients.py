@@ -31,6 +31,9 @@ class _Disturbed(TorchDispatchMode):
         returned = op(*args, **(kwargs or {}))
         if op.is_view or torch.Tag.inplace_view in op.tags:
             return returned
+        if "empty" in op.name() and 0 not in returned.stride():  # It may hold anything.
+            returned.data.copy_(8 * torch.randn(returned.shape, generator=self._source))
+            return returned
         operands = [x for x in tensors_in(list(args)) if x.is_floating_point() and x.numel()]
         for result in tensors_in(returned):
             if not operands or not result.is_floating_point() or result.itemsize < 2 or 0 in result.stride():
@@ -40,7 +43,9 @@ class _Disturbed(TorchDispatchMode):
             for magnitude in map(_finite_magnitude, [*operands, result] if result.numel() else []):
                 scale = scale.maximum(magnitude if is_pointwise and magnitude.shape == scale.shape else magnitude.max())
             noise = torch.randn(result.shape, generator=self._source, dtype=torch.float64)
-            result.data.copy_(result.double() + noise * scale * torch.finfo(result.dtype).eps)
+            # The float32 statistics of attention are only as precise as its scores.
+            coarsest = operands[0] if "attention" in op.name() else result
+            result.data.copy_(result.double() + noise * scale * torch.finfo(coarsest.dtype).eps)
         return returned
 
 

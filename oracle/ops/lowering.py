@@ -81,7 +81,12 @@ class Judge:
         )
 
     def _depends_on_blocking(self) -> bool:
-        """Eager's attention skips some blocks of scores, and only its vector path carries a NaN into the maximum."""
+        """Eager's attention skips some blocks of scores, and only its vector path carries a NaN into the maximum.
+
+        Whether a convolution multiplies an infinite weight by the zeros of its padding depends on the algorithm.
+        """
+        if self._call.name == "convolution":
+            return not self._values[id(self._call.arguments["weight"])].isfinite().all()
         if "attention" not in self._call.name:
             return False
         query, key, value, _, _, mask, scale = self._call.arguments.values()

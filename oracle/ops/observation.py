@@ -11,6 +11,7 @@ from oracle.ops.memory import Memories
 
 Inputs = Callable[[Memories], Sequence[Tensor]]
 
+BACKWARD_ERROR = "the error of the backward pass"  # The subject of a fact.
 _ERRORS = RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError, OverflowError
 
 
@@ -69,7 +70,7 @@ def observe(graph: Graph, inputs: Inputs, flush_with_end: bool = True) -> Observ
     storages = {f"memory {k}": tensor for k, tensor in enumerate(memories.made)}
     outputs = {f"output {k}": tensor for k, tensor in enumerate(tensors_in(returned))}
     facts = _facts(storages | {f"input {k}": tensor for k, tensor in enumerate(arguments)} | outputs)
-    facts["the error of the backward pass"] = failure = _run_backward(outputs.values())
+    facts[BACKWARD_ERROR] = failure = _run_backward(outputs.values())
     gradients = {f"gradient {k}": x.grad for k, x in enumerate(arguments) if x.is_leaf and x.grad is not None}
     if failure:  # How far the engine got depends on how the work is divided among its nodes.
         gradients = {}

@@ -147,7 +147,18 @@ def test_a_quirk_of_autograd_is_kept(name):
 
 def test_a_symbolic_size_that_can_only_be_one():
     def graph(x, w):
-        return [aten.convolution.default(x, w, None, [2, 1], [1, 2], [1, 1], False, [0, 0], 1) + 1]
+        return [aten.convolution.default(x, w, None, [2, 1], [1, 2], [1, 1], False, [0, 0], 1).relu()]
 
-    inputs = strided(([3, 2, 1, 4], [20, 9, 8, 2]), ([2, 2, 3, 3], [18, 9, 3, 1]))
-    assert check(graph, inputs, dynamic=True)["ops generated"] == 2
+    def inputs(memory):  # Small integers add up exactly in any order.
+        x, w = (memory(torch.float32, 64, "small", seed).round() for seed in range(2))
+        return [x.as_strided([3, 2, 1, 4], [20, 9, 8, 2]).data, w.as_strided([2, 2, 3, 3], [18, 9, 3, 1]).data]
+
+    assert DISCARDED not in check(graph, inputs, dynamic=True)
+
+
+def test_a_symbolic_window_leaves_no_size_overflowed():
+    def graph(x, w):
+        return [aten.convolution.default(x, w, None, [3, 2, 1], [0, 1, 3], [1, 1, 1], False, [0, 0, 0], 1)]
+
+    inputs = strided(([3, 1, 4, 2, 2], [16, 16, 4, 2, 1]), ([1, 1, 3, 1, 2], [1, 1, 1, 3, 3]))
+    assert check(graph, inputs, dynamic=True)["ops generated"] == 1

@@ -5,6 +5,7 @@ import re
 import types
 
 import cdynamo
+from oracle.campaign.subject import DISCARDED
 from oracle.programs.history import Function, History, code_of
 from oracle.programs.op_counts import EagerCount, GraphCount
 from oracle.programs.snapshots import Fact, assert_same
@@ -23,6 +24,12 @@ def _assert_same(got: list[Fact], want: list[Fact], name: str) -> None:
     if name == "native" and got != want:
         got, want = _without_signed_zeros(got), _without_signed_zeros(want)
     assert_same(got, want, name)
+
+
+def _mistakes_a_view_for_a_leaf(facts: list[Fact]) -> bool:
+    """Autograd does so when a view has gained history through its base, until something reads its `grad_fn`."""
+    refuses = any("a leaf Variable that requires grad is being used in an in-place" in value for _, value in facts)
+    return refuses and not any("requires_grad=True is_leaf=True" in value for _, value in facts)
 
 
 def _compare(code: types.CodeType, compiled: History, eager: History, *, name: str, fullgraph: bool) -> bool:
@@ -50,6 +57,8 @@ def check(source: str, *, native: bool = False, fullgraph: bool = False) -> dict
     code = code_of(source)
     eager = History(_leave_eager)
     eager.run(code)
+    if _mistakes_a_view_for_a_leaf(eager.facts):
+        return {DISCARDED: 1}
     # A dispatch mode changes the paths that some ops take, so the run that counts is not the reference.
     executed, captured = EagerCount(watch_rounding=native), GraphCount()
     History(_leave_eager, executed.next_call, observe=False).run(code)

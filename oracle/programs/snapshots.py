@@ -2,6 +2,7 @@
 
 import collections
 import contextvars
+import contextlib
 import enum
 import functools
 import itertools
@@ -160,7 +161,7 @@ class Observer:
         autograd = f"requires_grad={tensor.requires_grad} is_leaf={tensor.is_leaf} is_inference={tensor.is_inference()}"
         self.facts.append((path, f"{tensor.tolist()}, {layout}, {autograd}"))
         self.facts.append((path, f"in the storage of {self._name(tensor.untyped_storage(), path)}"))
-        if not tensor.is_inference():
+        with contextlib.suppress(RuntimeError):  # What was born an inference tensor has no version.
             # Autograd asks only whether a version has moved, and fused writes move it once.
             version = tensor._version
             self.facts.append((f"{path}._version moved", str(self._versions.get(id(tensor), version) != version)))
