@@ -1,5 +1,7 @@
 #include "codegen/fusion/grouping.h"
 
+#include <algorithm>
+
 namespace dynamo::codegen {
 
 using graph::Size;
@@ -23,7 +25,13 @@ std::optional<Sizes> InvertUse(const graph::Graph& graph, const Use& use) {
   if (!steps) return std::nullopt;
   // With as many iterations as elements, the variables are then the digits of an element's position.
   const Sizes extents = Extents(use.scope);
-  if (*steps != DenseStrides(extents, OrderOfStrides(*steps))) return std::nullopt;
+  Size span = 1;
+  for (size_t count = 0; count < extents.size(); ++count) {
+    // Found by form, since hints cannot order the steps around a symbolic extent whose hint is 1.
+    const auto next = std::ranges::find(*steps, span);
+    if (next == steps->end()) return std::nullopt;
+    span *= extents[next - steps->begin()];
+  }
 
   const Size position = graph::Dot(graph::Coordinates(sizes), row_major);
   Sizes inverse;
