@@ -40,6 +40,8 @@ def _may_race(error: str, other: str) -> bool:
 
 def _is_known_difference(error: object, eager_error: object, reference: Reference) -> bool:
     """Whether two errors of a backward pass differ as docs/training.md says that they may."""
+    if "output with shape" in str(eager_error):  # A formula fails to broadcast, on a path for plain tensors alone.
+        return not error
     if "an input of compiled code" in str(error):
         return bool(eager_error)
     return reference.saves_in_vain and not error and "one of the variables needed" in str(eager_error)

@@ -34,6 +34,9 @@ class _Disturbed(TorchDispatchMode):
         if "empty" in op.name() and 0 not in returned.stride():  # It may hold anything.
             returned.data.copy_(8 * torch.randn(returned.shape, generator=self._source))
             return returned
+        if "convolution" in op.name():  # Some algorithms multiply by the zeros of the padding.
+            for result in tensors_in(returned):
+                result.data.masked_fill_(result.isinf(), math.nan)
         operands = [x for x in tensors_in(list(args)) if x.is_floating_point() and x.numel()]
         for result in tensors_in(returned):
             if not operands or not result.is_floating_point() or result.itemsize < 2 or 0 in result.stride():

@@ -135,7 +135,9 @@ class Judge:
         ours, theirs = (judge._again(lambda operand: operand, in_double=False)[position] for judge in (rounded, self))
         precise = rounded._again(lambda operand: operand, in_double=True)[position]
         finite = ours.isfinite() & theirs.isfinite()  # Rounding can take an operand out of its own dtype's range.
-        return self._is_as_close(rows, eager, precise) & torch.equal(ours[finite], theirs[finite])
+        # Whether a sum rounds its operands first depends on their layout.
+        rounds_first = torch.equal(ours[finite], theirs[finite]) or self._call.name.startswith(("sum", "mean"))
+        return self._is_as_close(rows, eager, precise) & rounds_first
 
     def _noise(self, rows: Tensor, eager: Tensor, precise: Tensor) -> Tensor:
         """The error that the precise result does not reveal: its own, and eager's where that is 0 by luck."""

@@ -133,6 +133,10 @@ AUTOGRAD = {
         lambda x, y: [aten.lt_.Tensor(x, y).sum()],
         trained(1, given(torch.tensor([1, 2]), torch.tensor([2.0, 1.0]))),
     ),
+    "a bias that a statistic does not depend on": (
+        lambda x, w, b, out: [(y := aten.native_group_norm.default(x, w, b, 2, 2, 1, 1, 0.5))[2], out.copy_(y[0]).data],
+        trained(2, given(torch.eye(2), torch.ones(2), torch.ones(2), torch.ones(2, 2))),
+    ),
     "a sparse gradient": (
         lambda w, index: [aten.embedding.default(w, index, -1, False, True)],
         trained(0, given(torch.ones(3, 2), torch.tensor([2, 0]))),
@@ -161,4 +165,12 @@ def test_a_symbolic_window_leaves_no_size_overflowed():
         return [aten.convolution.default(x, w, None, [3, 2, 1], [0, 1, 3], [1, 1, 1], False, [0, 0, 0], 1)]
 
     inputs = strided(([3, 1, 4, 2, 2], [16, 16, 4, 2, 1]), ([1, 1, 3, 1, 2], [1, 1, 1, 3, 3]))
+    assert check(graph, inputs, dynamic=True)["ops generated"] == 1
+
+
+def test_a_symbolic_size_that_starts_as_one():
+    def graph(x, w, b):
+        return [aten.convolution.default(x, w, b, [2, 3], [0, 1], [1, 1], False, [0, 0], 1)]
+
+    inputs = strided(([2, 3, 2, 4], [24, 1, 12, 3]), ([5, 3, 1, 3], [9, 3, 3, 1]), ([5], [1]), dtype=torch.float64)
     assert check(graph, inputs, dynamic=True)["ops generated"] == 1
