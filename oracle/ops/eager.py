@@ -127,7 +127,14 @@ def _dilates_one_pixel(call: Call) -> bool:
     return any(taps == 1 and dilation > 1 for taps, dilation in axes)
 
 
+def _overflows_a_position(call: Call) -> bool:
+    """Eager's interpolation divides positions by the scale, and reads wherever the quotient converts to."""
+    scales = [value for name, value in call.arguments.items() if name.startswith("scale") and isinstance(value, float)]
+    return "upsample" in call.name and any(0 < scale < 1e-9 for scale in scales)
+
+
 def run_if_defined(call: Call) -> Any:
-    if _may_trap(call) or _ignores_strides(call) or _may_crash_onednn(call) or _dilates_one_pixel(call):
+    faults = _may_trap, _ignores_strides, _may_crash_onednn, _dilates_one_pixel, _overflows_a_position
+    if any(fault(call) for fault in faults):
         raise Undefined
     return call.run()

@@ -1,6 +1,7 @@
 """Judges gradients by how far eager's own move when its every op rounds another way."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from oracle.ops.observation import Inputs, Observation, observe
 _DISTURBED_RUNS = 6
 # How many times further than any disturbed run a gradient may be from eager's.
 _MARGIN = 8
+# Where these carry a NaN or an infinity depends on the kernel: on whether it multiplies by the zeros of padding or of a
+# mask, and on how its scalar and vector paths compare.
+_PATH_DEPENDENT = re.compile("convolution|attention|(hard[a-z]+|shrink)_backward")
 
 
 def _finite_magnitude(tensor: Tensor) -> Tensor:
@@ -34,9 +38,9 @@ class _Disturbed(TorchDispatchMode):
         if "empty" in op.name() and 0 not in returned.stride():  # It may hold anything.
             returned.data.copy_(8 * torch.randn(returned.shape, generator=self._source))
             return returned
-        if "convolution" in op.name():  # Some algorithms multiply by the zeros of the padding.
+        if _PATH_DEPENDENT.search(op.name()) and not all(x.isfinite().all() for x in tensors_in(list(args))):
             for result in tensors_in(returned):
-                result.data.masked_fill_(result.isinf(), math.nan)
+                result.data.fill_(math.nan)
         operands = [x for x in tensors_in(list(args)) if x.is_floating_point() and x.numel()]
         for result in tensors_in(returned):
             if not operands or not result.is_floating_point() or result.itemsize < 2 or 0 in result.stride():

@@ -137,6 +137,14 @@ AUTOGRAD = {
         lambda x, w, b, out: [(y := aten.native_group_norm.default(x, w, b, 2, 2, 1, 1, 0.5))[2], out.copy_(y[0]).data],
         trained(2, given(torch.eye(2), torch.ones(2), torch.ones(2), torch.ones(2, 2))),
     ),
+    "a sixth in single precision": (
+        lambda x: [aten.hardsigmoid.default(x)],
+        trained(0, given(torch.ones(2, dtype=torch.float64))),
+    ),
+    "an empty gradient, and an input that is written but was not saved": (
+        lambda x, y, w: [aten.mm.default(aten.hypot.default(x, y), w), x.add_(1)],
+        trained(1, given(torch.ones(3, 2, dtype=torch.int16), torch.ones(3, 2), torch.ones(2, 0))),
+    ),
     "a sparse gradient": (
         lambda w, index: [aten.embedding.default(w, index, -1, False, True)],
         trained(0, given(torch.ones(3, 2), torch.tensor([2, 0]))),

@@ -158,7 +158,10 @@ class Observer:
 
     def _tensor_parts(self, tensor: torch.Tensor, path: str) -> Iterator[tuple[str, Any]]:
         layout = f"{tensor.dtype} {tuple(tensor.shape)} with strides {tensor.stride()} from {tensor.storage_offset()}"
-        autograd = f"requires_grad={tensor.requires_grad} is_leaf={tensor.is_leaf} is_inference={tensor.is_inference()}"
+        is_leaf = None
+        with contextlib.suppress(RuntimeError):  # A view made without gradients has no answer once its base is written.
+            is_leaf = tensor.is_leaf
+        autograd = f"requires_grad={tensor.requires_grad} is_leaf={is_leaf} is_inference={tensor.is_inference()}"
         self.facts.append((path, f"{tensor.tolist()}, {layout}, {autograd}"))
         self.facts.append((path, f"in the storage of {self._name(tensor.untyped_storage(), path)}"))
         with contextlib.suppress(RuntimeError):  # What was born an inference tensor has no version.
@@ -166,7 +169,7 @@ class Observer:
             version = tensor._version
             self.facts.append((f"{path}._version moved", str(self._versions.get(id(tensor), version) != version)))
             self._versions[id(tensor)] = version
-        if tensor.is_leaf and tensor.grad is not None:
+        if is_leaf and tensor.grad is not None:
             yield ".grad", tensor.grad
 
 

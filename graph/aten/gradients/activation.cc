@@ -64,7 +64,7 @@ constexpr PointwiseRow kRows[] = {
     {"hardtanh_backward", 2, kCommon, kAnyFloat,
      [](const In& x) { return Where((x.b <= x.site.Number(2)) | (x.b >= x.site.Number(3)), 0, x.a); }},
     {"hardsigmoid_backward", 2, kCommon, kAnyFloat,
-     [](const In& x) { return Where((x.b > -3) & (x.b < 3), x.a * (1.0 / 6), 0); }},
+     [](const In& x) { return Where((x.b > -3) & (x.b < 3), x.a * double{1.0F / 6}, 0); }},  // Single even for f64.
     {"hardswish_backward", 2, kCommon, kAnyFloat,
      [](const In& x) { return Where(x.b <= -3, 0, Where(x.b < 3, x.a * (x.b / 3 + 0.5), x.a)); }},
     {"leaky_relu_backward", 2, kCommon, kAnyFloat,

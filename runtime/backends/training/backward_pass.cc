@@ -111,7 +111,9 @@ class BackwardPass::Run final : public bridge::Derivative {
       return false;
     }
     std::optional<graph::Dims> order = DenseOrder(*facts);
-    if (!order) {
+    if (std::ranges::count(facts->sizes(), 0) > 0) {  // Its strides mean nothing.
+      order.emplace();
+    } else if (!order) {
       const Ref dense = bridge::CallMethod(tangent, "contiguous");
       return dense && dense.get() != tangent && AddTangent(dense.get(), output, operands, arrival);
     }
