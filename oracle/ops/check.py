@@ -38,13 +38,13 @@ def _may_race(error: str, other: str) -> bool:
     return torch.get_num_threads() > 1 and error.partition(":")[0] == other.partition(":")[0]
 
 
-def _is_known_difference(error: object, eager_error: object, reference: Reference) -> bool:
+def _is_known_difference(error: object, eager_error: object, graph: Graph, inputs: Inputs) -> bool:
     """Whether two errors of a backward pass differ as docs/training.md says that they may."""
     if "output with shape" in str(eager_error):  # A formula fails to broadcast, on a path for plain tensors alone.
         return not error
     if "an input of compiled code" in str(error):
         return bool(eager_error)
-    return reference.saves_in_vain and not error and "one of the variables needed" in str(eager_error)
+    return not error and "one of the variables needed" in str(eager_error) and gradients.ignore_writes(graph, inputs)
 
 
 def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
@@ -56,7 +56,7 @@ def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
     if got.error != want.error and _may_race(got.error, want.error):
         raise eager.Undefined
     assert got.error == want.error, f"raised {got.error or 'nothing'}, but eager raised {want.error or 'nothing'}"
-    if _is_known_difference(got.facts[BACKWARD_ERROR], want.facts[BACKWARD_ERROR], reference):
+    if _is_known_difference(got.facts[BACKWARD_ERROR], want.facts[BACKWARD_ERROR], graph, inputs):
         raise eager.Undefined
     for subject, fact in want.facts.items():
         if (subject == "the random state" and reference.may_diverge) or ("offset" in subject and reference.kept_offset):

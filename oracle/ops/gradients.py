@@ -29,6 +29,7 @@ class _Disturbed(TorchDispatchMode):
 
     def __init__(self, seed: int) -> None:
         super().__init__()
+        self._seed = seed
         self._source = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -40,7 +41,7 @@ class _Disturbed(TorchDispatchMode):
             return returned
         if _PATH_DEPENDENT.search(op.name()) and not all(x.isfinite().all() for x in tensors_in(list(args))):
             for result in tensors_in(returned):
-                result.data.fill_(math.nan)
+                result.data.fill_(math.nan if self._seed % 2 else 0)
         operands = [x for x in tensors_in(list(args)) if x.is_floating_point() and x.numel()]
         for result in tensors_in(returned):
             if not operands or not result.is_floating_point() or result.itemsize < 2 or 0 in result.stride():
@@ -75,6 +76,15 @@ def _spread(want: Observation, graph: Graph, inputs: Inputs) -> dict[str, Tensor
             other = disturbed.get(name, torch.full_like(gradient, math.nan))
             spread[name] = spread[name].maximum(_distance(other, gradient))
     return spread
+
+
+def ignore_writes(graph: Graph, inputs: Inputs) -> bool:
+    """Whether eager's gradients are the same from the tensors as they were saved, and as they were left."""
+    runs = []
+    for pack in (Tensor.detach, lambda tensor: tensor.detach().clone()):
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):  # They turn the check off.
+            runs.append(observe(graph, inputs).gradients)
+    return not any(_distance(runs[0][name], gradient).any() for name, gradient in runs[1].items())
 
 
 def judge(got: Observation, want: Observation, graph: Graph, inputs: Inputs) -> None:

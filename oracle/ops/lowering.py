@@ -111,6 +111,8 @@ class Judge:
         limits = torch.finfo(torch.promote_types(eager.dtype, torch.float32))
         if least < limits.tiny:
             agrees |= is_other_zero
+        if self._call.name.startswith(_INTERPOLATIONS):  # A cubic's weights add up to more than 1 in magnitude.
+            greatest = 4 * max(float(_magnitude(value).max()) for value in self._read)
         if greatest > limits.max:
             agrees |= may_not_be_finite
         return agrees

@@ -7,6 +7,7 @@ import mmap
 
 import torch
 
+from oracle.ops.eager import Undefined
 from oracle.ops.intervals import COMPUTABLE
 
 Values = str | range
@@ -14,6 +15,7 @@ Values = str | range
 _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _NO_ACCESS = 0
+_MOST_ELEMENTS = 1 << 23  # A case with more takes too long to judge.
 
 
 def _special_values(dtype: torch.dtype) -> torch.Tensor:
@@ -61,6 +63,8 @@ def _data(dtype: torch.dtype, length: int, values: Values, seed: int) -> torch.T
 
 
 def _between_guard_pages(dtype: torch.dtype, length: int, flush_with_end: bool) -> torch.Tensor:
+    if length > _MOST_ELEMENTS:
+        raise Undefined
     page = mmap.PAGESIZE
     size = length * dtype.itemsize
     room = -(-size // page) * page

@@ -69,7 +69,10 @@ def observe(graph: Graph, inputs: Inputs, flush_with_end: bool = True) -> Observ
         returned, error = None, f"{type(raised).__name__}: {raised}"
     storages = {f"memory {k}": tensor for k, tensor in enumerate(memories.made)}
     outputs = {f"output {k}": tensor for k, tensor in enumerate(tensors_in(returned))}
-    facts = _facts(storages | {f"input {k}": tensor for k, tensor in enumerate(arguments)} | outputs)
+    try:
+        facts = _facts(storages | {f"input {k}": tensor for k, tensor in enumerate(arguments)} | outputs)
+    except RuntimeError as raised:  # Autograd refuses to describe some views whose base has been written.
+        facts = {"the error of reading the outputs": str(raised)[:40]}
     facts[BACKWARD_ERROR] = failure = _run_backward(outputs.values())
     gradients = {f"gradient {k}": x.grad for k, x in enumerate(arguments) if x.is_leaf and x.grad is not None}
     if failure:  # How far the engine got depends on how the work is divided among its nodes.

@@ -61,20 +61,12 @@ def _unpack(call: Call, packed: Packed, eager: Tensor) -> Tensor:
     return torch.frombuffer(packed.rows, dtype=intervals.wide_dtype(eager.dtype)).view(*eager.shape, 4)
 
 
-def _saves_in_vain(call: Call) -> bool:
-    if call.name.startswith(("prod", "cumprod")):
-        tensor, dim = call.arguments["self"], call.arguments.get("dim")
-        return bool(tensor.numel() <= 1 or (dim is not None and tensor.size(dim) == 1))
-    return call.name in ("pow.Tensor_Scalar", "pow_.Scalar") and call.arguments["exponent"] == 0
-
-
 class Reference:
     """`call` is the hook for the run."""
 
     def __init__(self) -> None:
         self.may_diverge = False  # Whether rounding, or uninitialised memory, may decide if a call raises.
         self.kept_offset = False  # Whether a new tensor took over an input's storage offset: a known difference.
-        self.saves_in_vain = False  # Whether autograd saved a tensor that the gradient's formula does not read.
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}  # With a tensor that keeps the storage alive.
 
     def read(self, tensor: Tensor) -> Tensor:
@@ -107,6 +99,8 @@ class Reference:
         try:
             returned = call.run()
         except Exception as error:
+            if "not resizable" in str(error):
+                raise Undefined from None  # The tensor is left with sizes that its storage does not have.
             may_be_autograd = any(tensor.requires_grad for tensor in operands.values())
             assert bounds is None or bounds.may_fail or may_be_autograd, (
                 f"the lowering of {call.name} passes, but eager raises {error!r}"
@@ -121,7 +115,6 @@ class Reference:
         written = {id(tensor) for tensor in call.written()}
         changed = [_storage_key(result) not in old for result in results] + [key in written for key in operands]
         self.kept_offset |= call.name.endswith("_scatter") and returned.storage_offset() != 0
-        self.saves_in_vain |= _saves_in_vain(call)
         judge = lowering.Judge(call, before)
         for k, tensor in itertools.compress(enumerate(map(Tensor.detach, [*results, *operands.values()])), changed):
             if "empty" in call.name or (bounds is None and not exact):
