@@ -81,6 +81,7 @@ void AllowRounding(ScalarOp op, DType dtype, const Bounds& a, const Bounds& b, B
     result.Widen(8 * precision.epsilon, 0);  // Its two roundings can now miss the integer.
   } else if (op == kMul && dtype == DType::kF64 && !(IsF32(a) && IsF32(b))) {
     result.Widen(precision.epsilon / 2, 0);  // Evaluate() has rounded, which a fused multiply-add does not.
+    if (a.finite() && b.finite() && !result.finite()) result.Include(std::copysign(precision.max, result.high));
   }
   result.RoundOutward(dtype);
 }

@@ -101,9 +101,7 @@ TEST(TangentsTest, NothingIsComputedFromAnAbsentTangent) {
   b.Output(b.Add(b.Matmul(first, saved), second));
   b.Output(b.Mul(first, saved));
   const std::optional<graph::Sizes> strides[] = {std::nullopt, graph::Sizes{0, 1}};
-  std::vector<bool> wanted = {true, true};
-  const graph::Graph fitted = FitToTangents(std::move(b).Finish().value(), strides, wanted).value();
-  EXPECT_EQ(wanted, (std::vector<bool>{true, false}));
+  const graph::Graph fitted = FitToTangents(std::move(b).Finish().value(), strides, {true, false}).value();
   EXPECT_EQ(Count<graph::op::Matmul>(fitted), 0);
   EXPECT_EQ(fitted.outputs().size(), 1);
   EXPECT_EQ(fitted.input_strides(2), (graph::Sizes{0, 1}));

@@ -17,7 +17,7 @@ enum class Dependence : uint8_t { kNone, kAbsent, kPresent };
 
 absl::StatusOr<graph::Graph> FitToTangents(const graph::Graph& backward,
                                            std::span<const std::optional<graph::Sizes>> strides,
-                                           std::vector<bool>& wanted) {
+                                           const std::vector<bool>& wanted) {
   graph::Builder builder;
   std::vector<graph::ValueId> copies(backward.num_values());
   std::vector<Dependence> dependences(backward.num_values());
@@ -46,7 +46,6 @@ absl::StatusOr<graph::Graph> FitToTangents(const graph::Graph& backward,
     }
   }
   for (size_t k = 0; k < wanted.size(); ++k) {
-    if (dependences[backward.outputs()[k].value.index] == Dependence::kAbsent) wanted[k] = false;
     if (wanted[k]) builder.Output(copies[backward.outputs()[k].value.index], backward.outputs()[k].strides);
   }
   return std::move(builder).Finish();

@@ -61,6 +61,8 @@ def judge(got: Observation, graph: Graph, inputs: Inputs) -> None:
     for subject, fact in want.facts.items():
         if (subject == "the random state" and reference.may_diverge) or ("offset" in subject and reference.kept_offset):
             continue
+        if want.error and subject.endswith("version") and fact and got.facts[subject]:
+            continue  # A run that fails is made again, and autograd asks only whether a version has moved.
         assert got.facts[subject] == fact, f"{subject} is {got.facts[subject]}, but in eager {fact}"
     for name, tensor in want.data.items():
         rows = reference.read(tensor)

@@ -50,6 +50,8 @@ class _Disturbed(TorchDispatchMode):
             is_pointwise = torch.Tag.pointwise in op.tags
             for magnitude in map(_finite_magnitude, [*operands, result] if result.numel() else []):
                 scale = scale.maximum(magnitude if is_pointwise and magnitude.shape == scale.shape else magnitude.max())
+            if not is_pointwise:  # Each term of a sum may add an error.
+                scale = scale * max(1, operands[0].numel() / max(result.numel(), 1)) ** 0.5
             noise = torch.randn(result.shape, generator=self._source, dtype=torch.float64)
             # The float32 statistics of attention are only as precise as its scores.
             coarsest = operands[0] if "attention" in op.name() else result
@@ -94,6 +96,8 @@ def judge(got: Observation, want: Observation, graph: Graph, inputs: Inputs) -> 
         if not expected.is_floating_point() or expected.itemsize < 2 or not expected.numel():
             continue
         distance = _distance(got.gradients[name], expected)
+        if expected.itemsize == 2:  # Eager rounds some formulas' epsilons to 0 in 16 bits, and then divides by them.
+            distance.masked_fill_(got.gradients[name].isfinite() & ~expected.isfinite(), 0)
         rounding = 2 * torch.finfo(expected.dtype).eps * _finite_magnitude(expected).max()
         if (distance <= rounding).all():
             continue

@@ -145,6 +145,10 @@ AUTOGRAD = {
         lambda x, y, w: [aten.mm.default(aten.hypot.default(x, y), w), x.add_(1)],
         trained(1, given(torch.ones(3, 2, dtype=torch.int16), torch.ones(3, 2), torch.ones(2, 0))),
     ),
+    "a gradient of zeros beside one that does not arrive": (
+        lambda x, y, out: [(z := x.neg()).mul(2).copy_(y), out.copy_(z).data],
+        lambda memory: [torch.ones(3).requires_grad_(), torch.ones(3).requires_grad_(), torch.ones(3)],
+    ),
     "a sparse gradient": (
         lambda w, index: [aten.embedding.default(w, index, -1, False, True)],
         trained(0, given(torch.ones(3, 2), torch.tensor([2, 0]))),

@@ -218,12 +218,10 @@ BackwardPass::Code BackwardPass::Generate(const Arrival& arrival, std::span<cons
   wanted.reserve(node_.joint.gradient_inputs.size());
   for (const int input : node_.joint.gradient_inputs) {
     wanted.push_back(sinks.size() == arrival.size() || flow.Reaches(forward.program.inputs()[input]));
+    if (wanted.back()) code.gradients.push_back(static_cast<int>(wanted.size()) - 1);
   }
   const absl::StatusOr<graph::Graph> fitted = codegen::FitToTangents(graph_, strides, wanted);
   if (!fitted.ok()) return code;
-  for (int k = 0; k < std::ssize(wanted); ++k) {
-    if (wanted[k]) code.gradients.push_back(k);
-  }
   code.buffers = OutputTensors(*fitted);
   code.plan = CompilePlan(*fitted, forward.symbols, symbols).value_or(nullptr);
   return code;

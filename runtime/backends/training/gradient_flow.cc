@@ -13,6 +13,11 @@ void Include(GradientFlow::Sinks& sinks, const GradientFlow::Sinks& more) {
   for (size_t word = 0; word < more.size(); ++word) sinks[word] |= more[word];
 }
 
+// The statistics of a group norm have gradients too, which do not reach its parameters.
+bool ShapesFirstResultOnly(const Call& call, TensorId operand) {
+  return call.name == "native_group_norm" && operand != tracer::Operands(call).front();
+}
+
 }  // namespace
 
 GradientFlow::GradientFlow(const tracer::Recording& recording, std::span<const TensorId> sinks)
@@ -35,7 +40,8 @@ GradientFlow::GradientFlow(const tracer::Recording& recording, std::span<const T
     for (const TensorId id : targets) Include(of_calls_[position], of(id));
     if (!call.grad_enabled || std::ranges::none_of(targets, [&](TensorId id) { return MayRequireGrad(id); })) continue;
     for (const TensorId id : tracer::Operands(call)) {
-      if (MayRequireGrad(id)) Include(of(id), of_calls_[position]);
+      if (MayRequireGrad(id))
+        Include(of(id), ShapesFirstResultOnly(call, id) ? of(call.results[0]) : of_calls_[position]);
     }
   }
 }
