@@ -1,5 +1,6 @@
 """Judges gradients by how far eager's own move when its every op rounds another way."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -17,7 +18,8 @@ _DISTURBED_RUNS = 6
 _MARGIN = 8
 # Where these carry a NaN or an infinity depends on the kernel: on whether it multiplies by the zeros of padding or of a
 # mask, and on how its scalar and vector paths compare.
-_PATH_DEPENDENT = re.compile("convolution|attention|(hard[a-z]+|shrink)_backward")
+_PATH_DEPENDENT = re.compile("convolution|attention|(hard[a-z]+|shrink|:elu)_backward")
+_MIXING = re.compile("convolution|attention|mm|mv|dot|prod|norm|softmax|upsample")
 
 
 def _finite_magnitude(tensor: Tensor) -> Tensor:
@@ -59,6 +61,28 @@ class _Disturbed(TorchDispatchMode):
         return returned
 
 
+class _Watcher(TorchDispatchMode):
+    """Notes whether an op that mixes elements meets an infinity or a NaN. Which comes out depends on the order."""
+
+    has_met = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if _MIXING.search(op.name()):
+            self.has_met |= not all(x.isfinite().all() for x in tensors_in(list(args)) if x.itemsize > 1)
+        return op(*args, **(kwargs or {}))
+
+
+def _mixes_non_finite(graph: Graph, inputs: Inputs) -> bool:
+    with _Watcher() as watcher:
+        observe(graph, functools.partial(_unobserved, inputs))
+    return bool(watcher.has_met)
+
+
+def _unobserved(inputs: Inputs, memories: Any) -> Sequence[Tensor]:
+    with torch._C._DisableTorchDispatch():
+        return inputs(memories)
+
+
 def _distance(a: Tensor, b: Tensor) -> Tensor:
     alike = (a == b) | (a.isnan() & b.isnan())
     return (a.double() - b.double()).abs().nan_to_num(math.inf, math.inf).masked_fill(alike, 0)
@@ -67,13 +91,9 @@ def _distance(a: Tensor, b: Tensor) -> Tensor:
 def _spread(want: Observation, graph: Graph, inputs: Inputs) -> dict[str, Tensor]:
     spread = {name: torch.zeros(gradient.shape, dtype=torch.float64) for name, gradient in want.gradients.items()}
 
-    def plain_inputs(memories: Any) -> Sequence[Tensor]:
-        with torch._C._DisableTorchDispatch():
-            return inputs(memories)
-
     for seed in range(_DISTURBED_RUNS):
         with _Disturbed(seed):
-            disturbed = observe(graph, plain_inputs).gradients
+            disturbed = observe(graph, functools.partial(_unobserved, inputs)).gradients
         for name, gradient in want.gradients.items():
             other = disturbed.get(name, torch.full_like(gradient, math.nan))
             spread[name] = spread[name].maximum(_distance(other, gradient))
@@ -101,6 +121,9 @@ def judge(got: Observation, want: Observation, graph: Graph, inputs: Inputs) -> 
         rounding = 2 * torch.finfo(expected.dtype).eps * _finite_magnitude(expected).max()
         if (distance <= rounding).all():
             continue
+        finite = got.gradients[name].isfinite() & expected.isfinite()
+        if not finite.all() and _mixes_non_finite(graph, inputs):
+            distance.masked_fill_(~finite, 0)
         spread = spread or _spread(want, graph, inputs)
         # A few runs say little about one element, so each is also allowed what is usual among the others.
         allowed = rounding + _MARGIN * spread[name].maximum(_finite_magnitude(spread[name]).mean())

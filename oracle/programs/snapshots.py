@@ -1,8 +1,8 @@
 """Flattens all that a program can reach into facts, which are equal between two runs only if the runs are."""
 
 import collections
-import contextvars
 import contextlib
+import contextvars
 import enum
 import functools
 import itertools
