@@ -67,9 +67,10 @@ class _Watcher(TorchDispatchMode):
     has_met = False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        returned = op(*args, **(kwargs or {}))
         if _MIXING.search(op.name()):
-            self.has_met |= not all(x.isfinite().all() for x in tensors_in(list(args)) if x.itemsize > 1)
-        return op(*args, **(kwargs or {}))
+            self.has_met |= not all(x.isfinite().all() for x in tensors_in([*args, returned]) if x.itemsize > 1)
+        return returned
 
 
 def _mixes_non_finite(graph: Graph, inputs: Inputs) -> bool:
