@@ -59,18 +59,6 @@ absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input, int threads) {
   return graph;
 }
 
-Launch LaunchOf(const HostCall& call, const std::vector<Address>& addresses) {
-  HostLaunch launch = {.id = call.id};
-  std::string description = absl::StrCat("call ", call.id);
-  auto address = addresses.begin();
-  const auto locate = [&](const HostCall::Tensor& tensor) -> HostLaunch::Tensor {
-    return {*address++, tensor.dtype, tensor.sizes, tensor.strides};
-  };
-  for (const HostCall::Tensor& operand : call.operands) launch.operands.push_back(locate(operand));
-  for (const HostCall::Tensor& result : call.results) launch.results.push_back(locate(result));
-  return {std::move(launch), std::move(description)};
-}
-
 // Generates code once for each distinct nest.
 absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& machine) {
   struct Known {
@@ -84,7 +72,7 @@ absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& mac
   absl::flat_hash_map<LoopNest, Known> known;
   for (Step& step : schedule.steps) {
     if (const auto* call = std::get_if<HostCall>(&step.work)) {
-      plan.launches.push_back(LaunchOf(*call, placement.Addresses(step)));
+      plan.launches.push_back({LaunchOf(*call, placement.Addresses(step)), absl::StrCat("call ", call->id)});
       continue;
     }
     const auto [entry, is_new] = known.try_emplace(std::move(std::get<LoopNest>(step.work)));
@@ -111,7 +99,7 @@ absl::StatusOr<PlanContents> Generate(const graph::Graph& graph, const cpu::Mach
   try {
     const absl::StatusOr<graph::Graph> prepared = RunPasses(graph, machine.threads);
     if (!prepared.ok()) return prepared.status();
-    absl::StatusOr<Schedule> schedule = Fuse(*prepared, machine.threads);
+    absl::StatusOr<Schedule> schedule = Fuse(*prepared, {machine.threads});
     if (!schedule.ok()) return schedule.status();
     return Assemble(*std::move(schedule), machine);
   } catch (const graph::NotConstant&) {

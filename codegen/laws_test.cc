@@ -69,7 +69,8 @@ RC_GTEST_PROP(Passes, EachVerifiesAndKeepsTheResult, ()) {
   const int data_seed = Between(0, 99);
   using Pass = absl::StatusOr<Graph> (*)(Graph);
   const Pass legalize = [](Graph graph) { return Legalize(graph); };  // NOLINT(performance-unnecessary-value-param)
-  for (const Pass pass : {legalize, ShareHeads, SplitReductions, HoistChecks}) {
+  const Pass split = [](Graph graph) { return SplitReductions(std::move(graph)); };
+  for (const Pass pass : {legalize, ShareHeads, split, HoistChecks}) {
     absl::StatusOr<Graph> after = pass(before);
     RC_LOG() << ToString(before) << "\n";
     RC_ASSERT(after.status().ToString() == "OK");
@@ -106,7 +107,7 @@ RC_GTEST_PROP(Arena, LiveBuffersNeverOverlap, ()) {
 RC_GTEST_PROP(Plan, TemporariesLiveWhileTheyAreUsed, ()) {
   const Graph graph = HoistChecks(Legalize(AnyGraph()).value()).value();
   RC_LOG() << ToString(graph);
-  const Schedule schedule = Fuse(graph, /*threads=*/Between(1, 4)).value();
+  const Schedule schedule = Fuse(graph, {.threads = Between(1, 4)}).value();
   const Placement placement(schedule);
   std::map<int, int> owners;
   for (int time = 0; const Step& step : schedule.steps) {

@@ -62,7 +62,7 @@ class Printer {
 
   std::string Text(Size size) {
     for (Size symbol : size.Symbols()) {
-      if (symbol.AsAtom()->family == kSizeFamily && std::ranges::find(symbols_, symbol) == symbols_.end()) {
+      if (symbol.AsAtom()->family == kSizeFamily && std::ranges::count(symbols_, symbol.AsAtom(), &Size::AsAtom) == 0) {
         symbols_.push_back(symbol);
       }
     }

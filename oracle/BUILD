@@ -57,11 +57,15 @@ cc_library(
     name = "trial",
     srcs = [
         "comparison.cc",
+        "cuda_runner.cc",
+        "cuda_trial.cc",
+        "cuda_trial.h",
         "isolation.cc",
         "trial.cc",
     ],
     hdrs = [
         "comparison.h",
+        "cuda_runner.h",
         "guarded_buffer.h",
         "isolation.h",
         "trial.h",
@@ -71,6 +75,7 @@ cc_library(
         ":generator",
         ":interpreter",
         "//codegen:compile",
+        "//codegen/cuda:plan",
         "//codegen/plan",
         "//codegen/plan:guarded_buffer",
         "//graph",
@@ -95,12 +100,17 @@ cc_library(
 
 cc_binary(
     name = "fuzz",
+    testonly = True,
     srcs = ["fuzz.cc"],
-    visibility = ["//oracle/campaign:__pkg__"],
+    visibility = [
+        "//oracle/campaign:__pkg__",
+        "//tools/gpu:__pkg__",
+    ],
     deps = [
         ":arbitrary",
         ":trial",
         "//codegen:compile",
+        "//codegen/cuda/testing:double",
         "@abseil",
         "@rapidcheck",
     ],
@@ -108,9 +118,11 @@ cc_binary(
 
 cc_binary(
     name = "run_graph",
+    testonly = True,
     srcs = ["run_graph.cc"],
     deps = [
         ":trial",
+        "//codegen/cuda/testing:double",
         "@abseil",
     ],
 )
@@ -140,6 +152,7 @@ cc_test(
         ":arbitrary",
         ":trial",
         "//codegen:compile",
+        "//codegen/cuda/testing:double",
         "@abseil",
         "@googletest//:gtest_main",
         "@rapidcheck",

@@ -43,6 +43,11 @@ std::vector<codegen::Options> HostVariants() {
   return variants;
 }
 
+std::vector<codegen::Options> CudaVariants() {
+  const std::string isa(kCudaIsa);
+  return {{isa, 16}, {isa, 2048}, {isa, 132 * 1024}};
+}
+
 rc::Gen<Trial> ArbitraryTrial(const codegen::Options& options, std::optional<int> elements) {
   return [options, elements](rc::Random source, int size) {
     // The options enter the seed, so that each variant meets graphs of its own.

@@ -15,6 +15,8 @@ namespace dynamo::oracle {
 
 // Each instruction set that this machine runs, with one thread and with several.
 std::vector<codegen::Options> HostVariants();
+// CUDA, for a device that is tiny, small, or as it really is.
+std::vector<codegen::Options> CudaVariants();
 
 // Trials of RandomGraph(), with more steps at greater sizes, that shrink through SmallerGraphs(). Unless `elements`
 // says how large tensors get, most are small and a few are large enough to be blocked and split between threads.

@@ -9,13 +9,17 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "codegen/compile.h"
+#include "codegen/cuda/testing/double.h"
 #include "oracle/arbitrary.h"
 #include "oracle/trial.h"
 
 namespace dynamo::oracle {
 namespace {
 
-class GeneratedCode : public testing::TestWithParam<codegen::Options> {};
+class GeneratedCode : public testing::TestWithParam<codegen::Options> {
+ protected:
+  GeneratedCode() { codegen::cuda::testing::UseDoubleByDefault(); }
+};
 
 TEST_P(GeneratedCode, AgreesWithTheInterpreter) {
   EXPECT_TRUE(rc::check([] {
@@ -39,9 +43,12 @@ TEST_P(GeneratedCode, PassesTheTrialsThatOnceFailed) {
   EXPECT_GT(count, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Host, GeneratedCode, testing::ValuesIn(HostVariants()), [](const auto& variant) {
+std::string NameOf(const testing::TestParamInfo<codegen::Options>& variant) {
   return variant.param.isa + "_" + std::to_string(variant.param.threads);
-});
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, GeneratedCode, testing::ValuesIn(HostVariants()), NameOf);
+INSTANTIATE_TEST_SUITE_P(Emulated, GeneratedCode, testing::ValuesIn(CudaVariants()), NameOf);
 
 }  // namespace
 }  // namespace dynamo::oracle

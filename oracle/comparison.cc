@@ -125,7 +125,7 @@ class Run {
   Run(const graph::Graph& graph, GuardedBuffer::Flush flush) : graph_(graph) {
     const auto allocate = [&](graph::ValueId value, graph::SizeSpan strides) {
       const graph::Size bytes = graph::StorageExtent(graph.sizes(value), strides) * ByteSize(graph.dtype(value));
-      return buffers_.emplace_back(bytes.constant(), flush).data();
+      return std::span(buffers_.emplace_back(bytes.constant(), flush).data(), bytes.constant());
     };
     for (int i = 0; i < std::ssize(graph.inputs()); ++i) {
       inputs_.push_back(allocate(graph.inputs()[i], graph.input_strides(i)));
@@ -135,13 +135,13 @@ class Run {
 
   bool allocated() const { return std::ranges::all_of(buffers_, &GuardedBuffer::data); }
 
-  codegen::RunStatus Execute(const codegen::Plan& plan, std::span<const Storage> inputs, codegen::Host& host) {
+  absl::StatusOr<codegen::RunStatus> Execute(Runner runner, std::span<const Storage> inputs, codegen::Host& host) {
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const Memory memory = InputMemory(i);
       for (std::int64_t at = 0; at < std::ssize(inputs[i]); ++at) memory.Store(at, inputs[i][at].value);
       if (!IsWritten(i)) buffers_[i].Freeze();
     }
-    return plan.Run(inputs_, outputs_, &host);
+    return runner(inputs_, outputs_, host);
   }
 
   // Each of these wipes what it has judged, so that any other write is left to show.
@@ -158,7 +158,7 @@ class Run {
   }
 
   absl::Status JudgeOutput(int i, const Tensor& expected) const {
-    const Memory memory(outputs_[i], expected.dtype());
+    const Memory memory(outputs_[i].data(), expected.dtype());
     const Ints strides = ToInts(graph_.outputs()[i].strides);
     Differences differences;
     ForEachCoordinate(expected.sizes(), [&](const Ints& at) {
@@ -172,27 +172,41 @@ class Run {
   }
 
  private:
-  Memory InputMemory(int i) const { return {inputs_[i], graph_.dtype(graph_.inputs()[i])}; }
+  Memory InputMemory(int i) const { return {inputs_[i].data(), graph_.dtype(graph_.inputs()[i])}; }
   bool IsWritten(int input) const {
     return std::ranges::count(graph_.write_backs(), input, &graph::WriteBack::input) > 0;
   }
 
   const graph::Graph& graph_;
   std::deque<GuardedBuffer> buffers_;  // The inputs, then the outputs.
-  std::vector<void*> inputs_;
-  std::vector<void*> outputs_;
+  std::vector<std::span<std::byte>> inputs_;
+  std::vector<std::span<std::byte>> outputs_;
 };
 
 }  // namespace
 
 absl::Status ComparePlan(const codegen::Plan& plan, const graph::Graph& graph, std::span<const Storage> inputs,
                          const Reference& reference, GuardedBuffer::Flush flush) {
+  const auto run = [&](Spans given, Spans results, codegen::Host& host) {
+    const auto addresses = [](Spans spans) {
+      std::vector<void*> starts;
+      for (const std::span<std::byte> span : spans) starts.push_back(span.data());
+      return starts;
+    };
+    return plan.Run(addresses(given), addresses(results), &host);
+  };
+  return CompareRun(run, graph, inputs, reference, flush);
+}
+
+absl::Status CompareRun(Runner runner, const graph::Graph& graph, std::span<const Storage> inputs,
+                        const Reference& reference, GuardedBuffer::Flush flush) {
   Run run(graph, flush);
   if (!run.allocated()) return absl::ResourceExhaustedError("cannot map the buffers");
   StandInHost host(graph);
-  const codegen::RunStatus status = run.Execute(plan, inputs, host);
-  const bool passed = status == codegen::RunStatus::kOk;
-  if (!passed && status != codegen::RunStatus::kCheckFailed) return absl::InternalError("the plan could not run");
+  const absl::StatusOr<codegen::RunStatus> status = run.Execute(runner, inputs, host);
+  if (!status.ok()) return absl::InternalError(status.status().message());
+  const bool passed = *status == codegen::RunStatus::kOk;
+  if (!passed && *status != codegen::RunStatus::kCheckFailed) return absl::InternalError("the plan could not run");
   if (passed ? !reference.may_pass : !reference.may_fail) {
     return absl::InternalError(passed ? "a check should have failed" : "a check failed, but all should pass");
   }

@@ -16,6 +16,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "codegen/compile.h"
+#include "codegen/cuda/testing/double.h"
 #include "oracle/arbitrary.h"
 #include "oracle/trial.h"
 
@@ -23,7 +24,7 @@ ABSL_FLAG(double, seconds, 10, "How long to start new trials for.");
 ABSL_FLAG(std::uint64_t, seed, 0, "The seed of the first trial. Each next one adds 1.");
 ABSL_FLAG(int, size, 100, "How long graphs get: 0 is one or two moves, and 100 up to sixteen.");
 ABSL_FLAG(std::optional<int>, elements, std::nullopt, "How large tensors get, instead of a mixture.");
-ABSL_FLAG(std::string, isa, "", "Only this instruction set, instead of each that the machine runs.");
+ABSL_FLAG(std::string, isa, "", "Only this instruction set, instead of each that the machine runs; or `cuda`.");
 ABSL_FLAG(int, max_failures, 5, "Stop after this many failures.");
 
 namespace dynamo::oracle {
@@ -43,8 +44,9 @@ void Report(const rc::Shrinkable<Trial>& failure, absl::Status status, std::uint
 }
 
 int Fuzz() {
-  std::vector<codegen::Options> variants = HostVariants();
-  if (const std::string isa = absl::GetFlag(FLAGS_isa); !isa.empty()) {
+  const std::string isa = absl::GetFlag(FLAGS_isa);
+  std::vector<codegen::Options> variants = isa == kCudaIsa ? CudaVariants() : HostVariants();
+  if (!isa.empty()) {
     std::erase_if(variants, [&](const codegen::Options& options) { return options.isa != isa; });
   }
   if (variants.empty()) {
@@ -82,5 +84,6 @@ int Fuzz() {
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("Compares generated code with the reference interpreter on random graphs.");
   absl::ParseCommandLine(argc, argv);
+  dynamo::codegen::cuda::testing::UseDoubleByDefault();
   return dynamo::oracle::Fuzz();
 }

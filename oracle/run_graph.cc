@@ -6,9 +6,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "codegen/cuda/testing/double.h"
 #include "oracle/trial.h"
 
 int main(int argc, char** argv) {
+  dynamo::codegen::cuda::testing::UseDoubleByDefault();
   if (argc != 2) {
     std::cerr << "Usage: run_graph FILE\n";
     return 2;

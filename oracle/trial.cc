@@ -17,6 +17,7 @@
 #include "graph/graph.h"
 #include "graph/text.h"
 #include "oracle/comparison.h"
+#include "oracle/cuda_trial.h"
 #include "oracle/guarded_buffer.h"
 #include "oracle/input_data.h"
 #include "oracle/interpreter.h"
@@ -36,6 +37,7 @@ constexpr std::string_view kHeader = "# data_seed=";
 
 absl::Status RunTrial(const Trial& trial) {
   if (absl::Status status = CheckInterpretable(trial.graph); !status.ok()) return status;
+  if (trial.options.isa == kCudaIsa) return RunCudaTrial(trial);
   std::unique_ptr<codegen::Plan> plan;
   std::uint64_t seed = trial.data_seed;
   for (GuardedBuffer::Flush flush : {GuardedBuffer::Flush::kEnd, GuardedBuffer::Flush::kStart}) {

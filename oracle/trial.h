@@ -13,6 +13,9 @@
 
 namespace dynamo::oracle {
 
+// An instruction set of this name sends a trial to RunCudaTrial().
+inline constexpr std::string_view kCudaIsa = "cuda";
+
 struct Trial {
   graph::Graph graph;
   std::uint64_t data_seed = 0;

@@ -5,11 +5,24 @@ load("//tools/bazel:python.bzl", "python_cc_test")
 library_version("0.1.0")
 
 cc_library(
+    name = "log",
+    srcs = ["log.cc"],
+    hdrs = ["log.h"],
+    visibility = ["//runtime:__subpackages__"],
+    deps = [
+        "//bridge/python:ref",
+        "@abseil",
+        "@python//:headers",
+    ],
+)
+
+cc_library(
     name = "dynamo",
     hdrs = ["dynamo.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":frames",
+        ":log",
         "//bridge/python:ref",
         "//callbacks",
         "@python//:headers",
@@ -29,7 +42,6 @@ cc_library(
         "failure_recording.cc",
         "gradient_buckets.cc",
         "gradient_buckets.h",
-        "log.cc",
         "settings.cc",
         "skip_rules.cc",
     ],
@@ -44,7 +56,6 @@ cc_library(
         "errors.h",
         "failure_recording.h",
         "hooks.h",
-        "log.h",
         "settings.h",
         "skip_rules.h",
     ],

@@ -39,8 +39,9 @@ bool CacheEntry::Serves(const CompileOptions& wanted) const {
   if (serves_any_backend) return true;
   // Whoever drops guards gets stale results, but no one else.
   if (options.guard_filter && !AreEqual(options.guard_filter, wanted.guard_filter)) return false;
-  return options.region == wanted.region && !options.verifier == !wanted.verifier &&
-         AreEqual(options.backend, wanted.backend) && AreEqual(options.backend_keywords, wanted.backend_keywords);
+  return options.region == wanted.region && options.cuda_graphs == wanted.cuda_graphs &&
+         !options.verifier == !wanted.verifier && AreEqual(options.backend, wanted.backend) &&
+         AreEqual(options.backend_keywords, wanted.backend_keywords);
 }
 
 Ref GlobalsOf(const CacheEntry& entry) {

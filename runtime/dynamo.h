@@ -39,6 +39,8 @@ struct CompileOptions {
   bridge::Ref verifier = {};  // Checks each graph's first run; see runtime/backends/verified_graph.h.
   // Whether sizes are symbolic from the start, or never. By default, one becomes symbolic when it has changed.
   std::optional<bool> dynamic = std::nullopt;
+  // Whether native code for a GPU is launched as CUDA graphs.
+  bool cuda_graphs = false;
 };
 
 // Imports torch and prepares the compiler, unless that has been done. Compile() calls it.

@@ -11,6 +11,7 @@
 #include "runtime/backends/verified_graph.h"
 #include "runtime/errors.h"
 #include "runtime/gradient_buckets.h"
+#include "runtime/settings.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -58,7 +59,8 @@ bool StoppedFor(const Capture& capture, Reason reason) { return capture.report &
 std::unique_ptr<CompiledGraph> CompileGraph(tracer::Recording recording, std::span<const Ref> examples,
                                             const CompileOptions& options) {
   const std::vector<int> cuts = CutsForGradientBuckets(recording);
-  if (!options.backend) return CompileNative(std::move(recording), cuts);
+  if (!options.backend)
+    return CompileNative(std::move(recording), cuts, {options.cuda_graphs, CurrentSettings().verify_cuda});
   if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
   std::vector<PyObject*> borrowed;
   std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);

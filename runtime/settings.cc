@@ -34,6 +34,7 @@ auto FieldsOf(Settings& s) {
       {"capture_scalar_outputs", &s.tracing.capture_scalar_outputs},
       {"capture_dynamic_output_shape_ops", &s.tracing.capture_dynamic_output_shape_ops},
       {"optimize_ddp", &s.optimize_ddp},
+      {"verify_cuda", &s.verify_cuda},
   });
 }
 

@@ -21,6 +21,7 @@ struct Settings {
   bool cprofile = false;
   bool replay_record_enabled = false;
   bool optimize_ddp = true;
+  bool verify_cuda = true;
   std::string debug_function;  // If not empty, only functions of this name are compiled.
   tracer::TraceSettings tracing;
 };

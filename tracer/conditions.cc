@@ -34,6 +34,12 @@ void ExpectModes(guards::GuardSet& guards, const bridge::Modes& modes) {
                  .arguments = bridge::NewTuple({modes.ToDict().get()})});
 }
 
+void ExpectCudaModes(guards::GuardSet& guards, const bridge::CudaModes& modes) {
+  guards.Expect("PyTorch's CUDA settings are unchanged",
+                {.holds = [modes] { return bridge::CudaModes::Current() == modes; },
+                 .explain = [modes] { return modes.Describe(bridge::CudaModes::Current()); }});
+}
+
 bool WarningMayRaise(PyObject* category) {
   static PyObject* const module = bridge::Import("warnings").release();
   PyObject* filters = PyDict_GetItem(PyModule_GetDict(module), CD_NAME("filters"));

@@ -7,12 +7,15 @@
 
 #include <string_view>
 
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/modes.h"
 #include "guards/guard_set.h"
 
 namespace dynamo::tracer {
 
 void ExpectModes(guards::GuardSet& guards, const bridge::Modes& modes);
+// This one cannot be stored.
+void ExpectCudaModes(guards::GuardSet& guards, const bridge::CudaModes& modes);
 
 // Whether some filter may turn a warning of this category into an exception.
 bool WarningMayRaise(PyObject* category);

@@ -91,6 +91,7 @@ class Attempt {
     capture_.replay.Return(returns ? CD_TRY(rebuilder.Build(result)) : CD_TRY(BuildState(rebuilder)));
     CD_TRY(rebuilder.Finish());
     CD_TRY(ReplayModes());
+    if (recorder_.UsesCuda()) ExpectCudaModes(capture_.guards, cuda_modes_);
     if (capture_.report) IsBreakAnError(t_);  // For its guard: the entry must not serve a call that forbids its break.
     capture_.needs_fullgraph = t_.needs_fullgraph;
     capture_.mutated = std::move(t_.mutated);
@@ -200,6 +201,7 @@ class Attempt {
   const TraceRequest& request_;
   Capture& capture_;
   HandledExceptionScope handled_;
+  const bridge::CudaModes cuda_modes_ = bridge::CudaModes::Current();
   bridge::ModeRestorer modes_;
   Recorder recorder_;
   Tracer t_;

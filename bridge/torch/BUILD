@@ -5,6 +5,7 @@ cc_library(
     name = "torch",
     srcs = [
         "autograd.cc",
+        "cuda.cc",
         "global_state.cc",
         "internals.h",
         "modes.cc",
@@ -17,6 +18,7 @@ cc_library(
     ],
     hdrs = [
         "autograd.h",
+        "cuda.h",
         "global_state.h",
         "modes.h",
         "python_api.h",

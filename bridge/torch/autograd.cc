@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "bridge/torch/python_api.h"
 
 namespace dynamo::bridge {
@@ -104,6 +105,15 @@ NoAnomalyDetection::~NoAnomalyDetection() {
 Ref Gradients(std::span<const Ref> outputs, std::span<const Ref> tangents, std::span<const Ref> inputs,
               bool create_graph) {
   static PyObject* const run = TorchAttr("autograd.Variable._execution_engine.run_backward");
+  // The engine would otherwise hand CUDA's nodes to a thread that lacks this one's state.
+  static PyObject* const set_threaded = TorchAttr("_C._set_multithreading_enabled");
+  static PyObject* const is_threaded = TorchAttr("_C._is_multithreading_enabled");
+  const Ref was_threaded = Call(is_threaded);
+  Call(set_threaded, {Py_False});
+  const absl::Cleanup restore = [&] {
+    const ExceptionStash stash;
+    Call(set_threaded, {was_threaded.get()});
+  };
   return Call(run, {NewTuple(outputs).get(), NewTuple(tangents).get(), /*keep_graph=*/PyBoolean(create_graph),
                     PyBoolean(create_graph), NewTuple(inputs).get(), /*allow_unreachable=*/Py_True,
                     /*accumulate_grad=*/Py_False});

@@ -38,7 +38,9 @@ struct TensorTail {
   int64_t storage_offset;
   int64_t element_count;
   uint16_t scalar_type;
-  uint8_t device_and_flags[6];
+  int8_t device_type;
+  int8_t device_index;
+  uint8_t flags[4];
   uint64_t dispatch_keys;
 };
 
@@ -98,18 +100,25 @@ struct FastPaths {
 };
 
 inline constexpr int8_t kCpuDevice = 0;
+inline constexpr int8_t kCudaDevice = 1;
 
 // Written by InitializeTorch() and constant afterwards.
 extern FastPaths fast;
 // The dispatch keys of an ordinary CPU tensor, and of one made in inference mode.
 extern uint64_t plain_keys;
 extern uint64_t inference_keys;
+// The same on a CUDA device. 0 if this PyTorch has none.
+extern uint64_t cuda_keys;
+extern uint64_t cuda_inference_keys;
 
 // The address of an exported symbol of PyTorch, or null. For a thread-local it is the calling thread's. Needs no GIL.
 void* FindSymbol(const char* name);
 
 // The calling thread's included and excluded dispatch keys, each XORed with its default. Null if they cannot be found.
 const uint64_t* ThreadDispatchKeys();
+
+// The bits that `key` adds to a dispatch key set, or 0 if PyTorch has no such key.
+uint64_t KeyBit(const char* key);
 
 // The bits of `tensor`'s dispatch key set, through Python.
 uint64_t DispatchKeysOf(PyObject* tensor);

@@ -12,6 +12,7 @@ namespace {
 
 using internal::fast;
 using internal::kCpuDevice;
+using internal::KeyBit;
 
 struct SwitchInfo {
   const char* key;  // In stored files.
@@ -50,6 +51,11 @@ PyObject* CpuName() {
   return name;
 }
 
+PyObject* NameOf(DeviceKind kind) {
+  static PyObject* const cuda = Intern("cuda");
+  return kind == DeviceKind::kCpu ? CpuName() : cuda;
+}
+
 uint8_t ReadThroughPython(Modes::Switch which) {
   static const auto getters = [] {
     std::array<PyObject*, Modes::kSwitchCount> table{};
@@ -74,13 +80,6 @@ bool DualLevelIsOpen() {
   static PyObject* const name = Intern("_current_level");
   static PyObject* const closed = PyLong_FromLong(-1);  // Small integers are unique.
   return PyDict_GetItemWithError(globals, name) != closed;
-}
-
-// The bit that `key` adds to a dispatch key set, or 0 if PyTorch has no such key.
-uint64_t KeyBit(const char* key) {
-  const ExceptionStash stash;
-  const Ref parsed = Call(TorchAttr("_C._dispatch_key_parse"), {NewString(key).get()});
-  return ToInteger(CallMethod(Call(TorchAttr("_C.DispatchKeySet"), {parsed.get()}).get(), "raw_repr"));
 }
 
 std::string SwitchText(Modes::Switch which, int value) {
@@ -207,16 +206,28 @@ void SetGradEnabled(bool enabled) {
   Call(set, {PyBoolean(enabled)});
 }
 
-bool AutocastEnabled() {
-  return fast.switches.context != nullptr ? fast.switches.autocast(kCpuDevice)
-                                          : ReadThroughPython(Modes::kAutocast) != 0;
+bool AutocastEnabled(DeviceKind kind) {
+  if (fast.switches.context != nullptr) return fast.switches.autocast(static_cast<int8_t>(kind));
+  static PyObject* const get = TorchAttr("_C.is_autocast_enabled");
+  const ExceptionStash stash;
+  return IsTrue(Call(get, {NameOf(kind)}));
 }
 
-void SetAutocastEnabled(bool enabled) {
-  if (fast.switches.context != nullptr) return fast.switches.set_autocast(kCpuDevice, enabled);
+void SetAutocastEnabled(bool enabled, DeviceKind kind) {
+  if (fast.switches.context != nullptr) return fast.switches.set_autocast(static_cast<int8_t>(kind), enabled);
   static PyObject* const set = TorchAttr("_C.set_autocast_enabled");
   const ExceptionStash stash;
-  Call(set, {CpuName(), PyBoolean(enabled)});
+  Call(set, {NameOf(kind), PyBoolean(enabled)});
+}
+
+NoAutocast::NoAutocast() : on_cpu_(AutocastEnabled()), on_cuda_(AutocastEnabled(DeviceKind::kCuda)) {
+  if (on_cpu_) SetAutocastEnabled(false);
+  if (on_cuda_) SetAutocastEnabled(false, DeviceKind::kCuda);
+}
+
+NoAutocast::~NoAutocast() {
+  if (on_cpu_) SetAutocastEnabled(true);
+  if (on_cuda_) SetAutocastEnabled(true, DeviceKind::kCuda);
 }
 
 ModeRestorer::ModeRestorer()
@@ -229,6 +240,10 @@ ModeRestorer::ModeRestorer()
   const ExceptionStash stash;
   autocast_cache_ = IsTrue(Call(TorchAttr("_C.is_autocast_cache_enabled")));
   autocast_depth_ = AutocastDepth();
+  cuda_autocast_ = AutocastEnabled(DeviceKind::kCuda);
+  cuda_autocast_dtype_ = Call(TorchAttr("_C.get_autocast_dtype"), {NameOf(DeviceKind::kCuda)});
+  efficient_attention_ = IsTrue(Call(TorchAttr("_C._get_mem_efficient_sdp_enabled")));
+  cudnn_attention_ = IsTrue(Call(TorchAttr("_C._get_cudnn_sdp_enabled")));
 }
 
 ModeRestorer::~ModeRestorer() {
@@ -239,6 +254,10 @@ ModeRestorer::~ModeRestorer() {
   Call(TorchAttr("_C.set_autocast_cache_enabled"), {PyBoolean(autocast_cache_)});
   Call(TorchAttr("_C._set_sdp_use_flash"), {PyBoolean(flash_attention_)});
   Call(TorchAttr("_C._set_sdp_use_math"), {PyBoolean(math_attention_)});
+  SetAutocastEnabled(cuda_autocast_, DeviceKind::kCuda);
+  Call(TorchAttr("_C.set_autocast_dtype"), {NameOf(DeviceKind::kCuda), cuda_autocast_dtype_.get()});
+  Call(TorchAttr("_C._set_sdp_use_mem_efficient"), {PyBoolean(efficient_attention_)});
+  Call(TorchAttr("_C._set_sdp_use_cudnn"), {PyBoolean(cudnn_attention_)});
   if (DtypeOf(ReadThroughPython(Modes::kDefaultDtype)) != default_dtype_) {
     Call(TorchAttr("_C._set_default_dtype"), {default_dtype_});
   }

@@ -13,8 +13,9 @@
 
 namespace dynamo::bridge {
 
-// A snapshot of every switch that changes which ATen ops a torch call makes, or what those compute. The float32
-// precision settings are not among them: they permit a loss of precision that our kernels never take.
+// A snapshot of every switch that changes which ATen ops a torch call makes, or what those compute. CudaModes has more.
+// The float32 precision settings are in neither: CPU kernels never take the loss that they permit, and CUDA plans read
+// them on each run.
 class Modes {
  public:
   enum Switch : uint8_t {
@@ -68,11 +69,27 @@ class Modes {
 
 bool GradEnabled();
 void SetGradEnabled(bool enabled);
-bool AutocastEnabled();
-void SetAutocastEnabled(bool enabled);
+
+// With the numbers of c10::DeviceType.
+enum class DeviceKind : uint8_t { kCpu, kCuda };
+bool AutocastEnabled(DeviceKind kind = DeviceKind::kCpu);
+void SetAutocastEnabled(bool enabled, DeviceKind kind = DeviceKind::kCpu);
+
+// Switches autocast off for both kinds of device while it lives.
+class NoAutocast {
+ public:
+  NoAutocast();
+  ~NoAutocast();
+  NoAutocast(const NoAutocast&) = delete;
+  NoAutocast& operator=(const NoAutocast&) = delete;
+
+ private:
+  bool on_cpu_;
+  bool on_cuda_;
+};
 
 // Puts back, when it dies, the switches that a trace sets for real as it follows the user's code: grad mode, the
-// default dtype, the choice of attention kernels, and CPU autocast with its dtype, cache switch and nesting depth.
+// default dtype, the choice of attention kernels, and autocast with its dtype, cache switch and nesting depth.
 class ModeRestorer {
  public:
   ModeRestorer();
@@ -89,6 +106,10 @@ class ModeRestorer {
   int64_t autocast_depth_;
   PyObject* autocast_dtype_;  // Dtypes live as long as the process.
   PyObject* default_dtype_;
+  bool cuda_autocast_;
+  bool efficient_attention_;
+  bool cudnn_attention_;
+  Ref cuda_autocast_dtype_;
 };
 
 }  // namespace dynamo::bridge

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <vector>
+
 #include "bridge/python/ref.h"
 
 namespace dynamo::bridge {
 
-// A copy of the state of PyTorch's default CPU generator. Both methods preserve any Python error that is set.
+// A copy of the state of PyTorch's default generators.
+// Both methods preserve any Python error that is set.
 class RandomState {
  public:
   // Holds nothing, so Restore() does nothing.
@@ -14,7 +17,7 @@ class RandomState {
   void Restore() const;
 
  private:
-  Ref state_;
+  std::vector<Ref> states_;  // The CPU's, then those of the CUDA devices if they are in use.
 };
 
 }  // namespace dynamo::bridge

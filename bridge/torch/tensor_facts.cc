@@ -16,7 +16,7 @@ namespace {
 
 // Says what sets apart a tensor whose dispatch keys are not those of a plain one.
 std::string WhyUnusual(PyObject* tensor) {
-  if (!IsTrue(GetAttr(tensor, "is_cpu"))) {
+  if (!IsTrue(GetAttr(tensor, "is_cpu")) && !(HasCuda() && IsTrue(GetAttr(tensor, "is_cuda")))) {
     const Ref device = GetAttr(tensor, "device");
     if (device) return absl::StrCat("the tensor is on device ", Str(device.get()));
     DropException();
@@ -51,9 +51,17 @@ absl::StatusOr<TensorFacts> TensorFacts::Of(PyObject* tensor) {
   const internal::TensorHead* head = internal::fast.layout.tail_offset != 0 ? internal::HandleOf(tensor).impl : nullptr;
   TensorFacts facts;
   facts.dispatch_keys_ = head != nullptr ? internal::TailOf(head).dispatch_keys : internal::DispatchKeysOf(tensor);
-  facts.is_inference_ = facts.dispatch_keys_ == internal::inference_keys;
-  if (!facts.is_inference_ && facts.dispatch_keys_ != internal::plain_keys) {
+  const uint64_t keys = facts.dispatch_keys_;
+  const bool is_cuda = keys != 0 && (keys == internal::cuda_keys || keys == internal::cuda_inference_keys);
+  facts.is_inference_ = keys == (is_cuda ? internal::cuda_inference_keys : internal::inference_keys);
+  if (!is_cuda && !facts.is_inference_ && keys != internal::plain_keys)
     return absl::UnimplementedError(WhyUnusual(tensor));
+  if (is_cuda) {
+    facts.device_ = static_cast<int8_t>(ToInteger(CallMethod(tensor, "get_device")));
+    if (head != nullptr && (internal::TailOf(head).device_type != internal::kCudaDevice ||
+                            internal::TailOf(head).device_index != facts.device_)) {
+      return absl::UnimplementedError("this release of PyTorch keeps a tensor's device in an unknown place");
+    }
   }
   if (head != nullptr) {
     const internal::TensorTail& tail = internal::TailOf(head);
@@ -99,6 +107,7 @@ bool TensorFacts::Matches(PyObject* tensor) const {
   const internal::TensorTail& tail = internal::TailOf(head);
   const size_t dims = rank();
   if (tail.dispatch_keys != dispatch_keys_ || tail.scalar_type != dtype_code_ || tail.rank != dims) return false;
+  if (device_ != kCpu && tail.device_index != device_) return false;
   const int64_t* expected = geometry_.data();
   const int64_t* found_sizes = tail.sizes();
   const int64_t* found_strides = tail.strides();
@@ -113,6 +122,7 @@ std::string TensorFacts::Explain(PyObject* tensor) const {
   const absl::StatusOr<TensorFacts> now = Of(tensor);
   if (!now.ok()) return std::string(now.status().message());
   if (now->dtype_ != dtype_) return Mismatch("dtype", DtypeName(now->dtype_), DtypeName(dtype_));
+  if (now->device_ != device_) return Mismatch("device", DeviceName(now->device_), DeviceName(device_));
   if (now->rank() != rank()) return Mismatch("rank", now->rank(), rank());
   for (size_t i = 0; i < geometry_.size(); ++i) {
     if (now->geometry_[i] == geometry_[i] || geometry_[i] == kAny) continue;
@@ -133,8 +143,8 @@ std::string TensorFacts::ToString() const {
     out->append(number == kAny ? "any" : absl::StrCat(number));
   };
   return absl::StrCat(DtypeName(dtype_), "[", absl::StrJoin(sizes(), ", ", show), "] strides [",
-                      absl::StrJoin(strides(), ", ", show), "] cpu", requires_grad_ ? " requires_grad" : "",
-                      is_inference_ ? " inference" : "");
+                      absl::StrJoin(strides(), ", ", show), "] ", DeviceName(device_),
+                      requires_grad_ ? " requires_grad" : "", is_inference_ ? " inference" : "");
 }
 
 }  // namespace dynamo::bridge

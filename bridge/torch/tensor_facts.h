@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "bridge/torch/cuda.h"
 
 namespace dynamo::bridge {
 
@@ -16,7 +17,8 @@ namespace dynamo::bridge {
 // its autograd history. Holds no reference to the tensor. Every method needs the GIL and leaves no Python error set.
 class TensorFacts {
  public:
-  // Reads the facts of `tensor`, or says why it cannot be compiled: it is not a dense, plain CPU tensor.
+  // Reads the facts of `tensor`, or says why it cannot be compiled: it is not a dense, plain tensor on the CPU or a
+  // CUDA device.
   static absl::StatusOr<TensorFacts> Of(PyObject* tensor);
 
   // The facts of a dense CPU tensor that need not exist. Fails if `dtype` is not a dtype that can be compiled.
@@ -43,6 +45,7 @@ class TensorFacts {
   size_t rank() const { return geometry_.size() / 2; }
   bool requires_grad() const { return requires_grad_; }
   bool is_inference() const { return is_inference_; }
+  int device() const { return device_; }
 
   bool operator==(const TensorFacts&) const = default;
 
@@ -53,6 +56,7 @@ class TensorFacts {
   uint16_t dtype_code_ = 0;
   bool requires_grad_ = false;
   bool is_inference_ = false;
+  int8_t device_ = kCpu;
   absl::InlinedVector<int64_t, 8> geometry_;  // The sizes, then the strides.
   PyObject* dtype_ = nullptr;
 };

@@ -34,14 +34,14 @@ std::optional<void*> DataThroughPython(PyObject* tensor, int64_t span_bytes) {
   return Locate(base, ToInteger(CallMethod(storage.get(), "nbytes")), offset, span_bytes);
 }
 
-Ref BorrowThroughPython(void* data, int scalar_type, absl::Span<const int64_t> sizes,
-                        absl::Span<const int64_t> strides) {
-  static PyObject* const from_buffer = TorchAttr("_C._VariableFunctions.frombuffer");
-  static PyObject* const names = KeywordNames({"dtype"});
+Ref BorrowThroughPython(void* data, int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides,
+                        int device) {
+  static PyObject* const new_storage = TorchAttr("_C._construct_storage_from_data_pointer");
   const int64_t bytes = ElementSpan(sizes, strides) * ItemSize(scalar_type);
-  const Ref buffer = Ref::Steal(PyMemoryView_FromMemory(static_cast<char*>(data), bytes, PyBUF_WRITE));
-  const Ref flat = CallWithKeywords(from_buffer, {buffer.get(), DtypeOf(scalar_type)}, names);
-  return CallMethod(flat.get(), "as_strided", {NewIntegerTuple(sizes).get(), NewIntegerTuple(strides).get()});
+  const Ref storage =
+      Call(new_storage, {NewInt(reinterpret_cast<intptr_t>(data)).get(), DeviceObject(device), NewInt(bytes).get()});
+  return CallMethod(NewTensor(scalar_type, {0}, {1}, device).get(), "set_",
+                    {storage.get(), NewInt(0).get(), NewIntegerTuple(sizes).get(), NewIntegerTuple(strides).get()});
 }
 
 }  // namespace
@@ -64,14 +64,14 @@ std::optional<void*> WritableData(PyObject* tensor, int64_t span_bytes) {
   return ReadableData(tensor, span_bytes);
 }
 
-Ref NewTensor(int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides) {
-  if (fast.memory.wrap == nullptr) {
+Ref NewTensor(int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides, int device) {
+  if (fast.memory.wrap == nullptr || device != kCpu) {
     static PyObject* const empty_strided = TorchAttr("_C._VariableFunctions.empty_strided");
     static PyObject* const names = KeywordNames({"dtype", "device"});
-    static PyObject* const cpu = Intern("cpu");
-    return CallWithKeywords(empty_strided,
-                            {NewIntegerTuple(sizes).get(), NewIntegerTuple(strides).get(), DtypeOf(scalar_type), cpu},
-                            names);
+    return CallWithKeywords(
+        empty_strided,
+        {NewIntegerTuple(sizes).get(), NewIntegerTuple(strides).get(), DtypeOf(scalar_type), DeviceObject(device)},
+        names);
   }
   try {
     return Ref::Steal(fast.memory.wrap(fast.memory.empty_strided(
@@ -82,12 +82,13 @@ Ref NewTensor(int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const
   }
 }
 
-Ref BorrowMemory(void* data, int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides) {
-  if (ElementSpan(sizes, strides) == 0) return NewTensor(scalar_type, sizes, strides);
-  if (fast.memory.wrap == nullptr) return BorrowThroughPython(data, scalar_type, sizes, strides);
+Ref BorrowMemory(void* data, int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides,
+                 int device) {
+  if (ElementSpan(sizes, strides) == 0) return NewTensor(scalar_type, sizes, strides, device);
+  if (fast.memory.wrap == nullptr) return BorrowThroughPython(data, scalar_type, sizes, strides, device);
   internal::TensorHandle* handle = nullptr;
-  if (fast.memory.from_blob(data, std::ssize(sizes), sizes.data(), strides.data(), 0, scalar_type, internal::kCpuDevice,
-                            -1, &handle) != 0) {
+  if (fast.memory.from_blob(data, std::ssize(sizes), sizes.data(), strides.data(), 0, scalar_type,
+                            device == kCpu ? internal::kCpuDevice : internal::kCudaDevice, device, &handle) != 0) {
     PyErr_SetString(PyExc_RuntimeError, "cannot make a tensor over borrowed memory");
     return {};
   }

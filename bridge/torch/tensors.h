@@ -1,4 +1,4 @@
-// The memory of dense CPU tensors. Scalar types are the numbers of c10::ScalarType, and strides count elements.
+// The memory of dense tensors. Scalar types are the numbers of c10::ScalarType, and strides count elements.
 #pragma once
 
 #include <Python.h>
@@ -8,6 +8,7 @@
 
 #include "absl/types/span.h"
 #include "bridge/python/ref.h"
+#include "bridge/torch/cuda.h"
 
 namespace dynamo::bridge {
 
@@ -19,10 +20,11 @@ std::optional<void*> ReadableData(PyObject* tensor, int64_t span_bytes);
 std::optional<void*> WritableData(PyObject* tensor, int64_t span_bytes);
 
 // An uninitialised tensor, as torch.empty_strided makes it. Null, with the Python error set, if memory runs out.
-Ref NewTensor(int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+Ref NewTensor(int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides, int device = kCpu);
 
 // A tensor over memory that it does not own. It, and every view of it, must die before that memory does.
-Ref BorrowMemory(void* data, int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides);
+Ref BorrowMemory(void* data, int scalar_type, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides,
+                 int device = kCpu);
 
 // Tells autograd that `tensor`, which is not an inference tensor, has been written.
 void BumpVersion(PyObject* tensor);

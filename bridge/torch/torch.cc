@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bridge/python/ref.h"
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/internals.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
@@ -20,6 +21,8 @@ namespace internal {
 FastPaths fast;
 uint64_t plain_keys = 0;
 uint64_t inference_keys = 0;
+uint64_t cuda_keys = 0;
+uint64_t cuda_inference_keys = 0;
 
 }  // namespace internal
 
@@ -175,6 +178,12 @@ absl::Status Initialize() {
   internal::plain_keys = KeysOfNewTensor(false);
   internal::inference_keys = KeysOfNewTensor(true);
   if (internal::plain_keys == 0) return absl::FailedPreconditionError("cannot read the dispatch keys of a tensor");
+  if (HasCuda()) {
+    // Making a sample would start CUDA, which takes seconds and rules out fork().
+    internal::cuda_inference_keys = internal::KeyBit("CUDA") | internal::KeyBit("AutocastCUDA");
+    internal::cuda_keys =
+        internal::cuda_inference_keys | internal::KeyBit("AutogradCUDA") | internal::KeyBit("ADInplaceOrView");
+  }
   AdoptFastPaths();
   return absl::OkStatus();
 }
@@ -187,6 +196,12 @@ const uint64_t* internal::ThreadDispatchKeys() {
   thread_local const uint64_t* keys = nullptr;
   if (keys == nullptr) keys = static_cast<const uint64_t*>(FindSymbol("_ZN3c104impl26raw_local_dispatch_key_setE"));
   return keys;
+}
+
+uint64_t internal::KeyBit(const char* key) {
+  const ExceptionStash stash;
+  const Ref parsed = Call(TorchAttr("_C._dispatch_key_parse"), {NewString(key).get()});
+  return ToInteger(CallMethod(Call(TorchAttr("_C.DispatchKeySet"), {parsed.get()}).get(), "raw_repr"));
 }
 
 uint64_t internal::DispatchKeysOf(PyObject* tensor) {

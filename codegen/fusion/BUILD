@@ -34,8 +34,11 @@ cc_library(
         "use_graph.cc",
         "use_graph.h",
     ],
-    hdrs = ["fuse.h"],
-    visibility = ["//codegen:__pkg__"],
+    hdrs = [
+        "fuse.h",
+        "target.h",
+    ],
+    visibility = ["//codegen:__subpackages__"],
     deps = [
         ":schedule",
         "//codegen/passes",

@@ -29,17 +29,17 @@ std::optional<Copy> AsCopy(const Step& step) {
               IterationCount(nest->domain) * graph::ByteSize(load.dtype)};
 }
 
-bool CanFail(const Step& step) {
-  const auto* nest = std::get_if<LoopNest>(&step.work);
-  return nest == nullptr || nest->Has(Sink::Kind::kCheck);
+bool CanFail(const Step& step, const FusionTarget& target) {
+  if (const auto* call = std::get_if<HostCall>(&step.work)) return call->id < target.first_library_call;
+  return target.recovers_from_checks && std::get<LoopNest>(step.work).Has(Sink::Kind::kCheck);
 }
 
 class CopyElider {
  public:
-  explicit CopyElider(Schedule& schedule) : schedule_(schedule), touches_(schedule.buffers.size()) {
+  CopyElider(Schedule& schedule, const FusionTarget& target) : schedule_(schedule), touches_(schedule.buffers.size()) {
     for (int i = 0; i < std::ssize(schedule.steps); ++i) {
       for (const Location& argument : schedule.steps[i].arguments) touches_[argument.buffer].push_back(i);
-      if (CanFail(schedule.steps[i])) last_fallible_ = i;
+      if (CanFail(schedule.steps[i], target)) last_fallible_ = i;
     }
   }
 
@@ -49,6 +49,8 @@ class CopyElider {
       if (!copy || copy->from.buffer == copy->to.buffer || !IsTemporary(copy->from)) continue;
       if (schedule_.buffers[copy->to.buffer].kind == Buffer::Kind::kInput) {
         if (CanWriteInPlace(*copy, i)) Merge(copy->from, copy->to);
+      } else if (CanBeBuiltInOutput(*copy, i)) {
+        Merge(copy->from, copy->to);
       } else if (CanTakeOver(*copy, i)) {
         Merge(copy->to, copy->from);
       }
@@ -74,6 +76,14 @@ class CopyElider {
            touches_[copy.from.buffer].back() == step && touches_[copy.to.buffer].front() == step;
   }
 
+  // As for a call's result that is only reshaped. Once both are read later, neither may be written.
+  bool CanBeBuiltInOutput(const Copy& copy, int step) const {
+    const std::vector<int>& of_output = touches_[copy.to.buffer];
+    return schedule_.buffers[copy.to.buffer].kind == Buffer::Kind::kOutput && copy.from.offset == 0 &&
+           schedule_.buffers[copy.from.buffer].bytes == copy.bytes && of_output.front() == step &&
+           (of_output.back() == step || touches_[copy.from.buffer].back() == step);
+  }
+
   // Whether the staged value of a write-back can be built in its input: nothing may fail, or look at the input, once
   // the first of it has been written.
   bool CanWriteInPlace(const Copy& copy, int step) const {
@@ -87,6 +97,7 @@ class CopyElider {
 
   // Whether `step` would read each element of the input only in the iteration that writes it.
   static bool ReadsOnlyWhatItOverwrites(const Step& step, const Copy& copy) {
+    if (std::holds_alternative<HostCall>(step.work)) return false;
     const auto& nest = std::get<LoopNest>(step.work);
     if (nest.head || !nest.ordered.empty() || nest.Has(Expr::Kind::kReduce)) return false;
     const auto is_in = [&](const Access& access, Location region) {
@@ -139,6 +150,6 @@ class CopyElider {
 
 }  // namespace
 
-void ElideCopies(Schedule& schedule) { CopyElider(schedule).Run(); }
+void ElideCopies(Schedule& schedule, const FusionTarget& target) { CopyElider(schedule, target).Run(); }
 
 }  // namespace dynamo::codegen

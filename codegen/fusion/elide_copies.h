@@ -5,10 +5,11 @@
 #pragma once
 
 #include "codegen/fusion/schedule.h"
+#include "codegen/fusion/target.h"
 
 namespace dynamo::codegen {
 
 // Never has an input written before the last step that can fail.
-void ElideCopies(Schedule& schedule);
+void ElideCopies(Schedule& schedule, const FusionTarget& target);
 
 }  // namespace dynamo::codegen

@@ -3,12 +3,13 @@
 
 #include "absl/status/statusor.h"
 #include "codegen/fusion/schedule.h"
+#include "codegen/fusion/target.h"
 #include "graph/graph.h"
 
 namespace dynamo::codegen {
 
-// Takes a legalised graph, and leaves every large nest divisible among `threads`. Inputs are written only after the
-// last check and the last call. Unimplemented if a value of a type that kernels cannot hold would have to be copied.
-absl::StatusOr<Schedule> Fuse(const graph::Graph& graph, int threads);
+// Takes a legalised graph. Inputs are written only after the last step that can fail. Unimplemented if a value of a
+// type that kernels cannot hold would have to be copied.
+absl::StatusOr<Schedule> Fuse(const graph::Graph& graph, const FusionTarget& target);
 
 }  // namespace dynamo::codegen

@@ -26,7 +26,7 @@ class FuseTest : public ::testing::Test {
  protected:
   // Fuses the graph, and describes each step.
   std::vector<std::string> Steps() {
-    schedule_ = Fuse(b_.Build(), /*threads=*/2).value();
+    schedule_ = Fuse(b_.Build(), {.threads = 2}).value();
     std::vector<std::string> steps;
     for (const Step& step : schedule_.steps) {
       const auto* nest = std::get_if<LoopNest>(&step.work);
@@ -195,7 +195,7 @@ TEST_F(FuseTest, InputIsNotWrittenBeforeACallThatMayFail) {
 
 TEST_F(FuseTest, RefusesToCopyATypeThatKernelsCannotHold) {
   b_.Output(b_.Input({DType::kComplex64, {4}}));
-  EXPECT_EQ(Fuse(b_.Build(), 1).status().code(), absl::StatusCode::kUnimplemented);
+  EXPECT_EQ(Fuse(b_.Build(), {}).status().code(), absl::StatusCode::kUnimplemented);
 }
 
 }  // namespace

@@ -28,7 +28,6 @@ constexpr size_t kMaxSelectedPieces = 4;
 // Less work than this stays on one thread.
 constexpr int64_t kMinSharedElements = 1 << 15;
 constexpr int64_t kRowsPerThread = 4;
-constexpr int64_t kRowsPerThreadIfNested = 32;
 
 constexpr size_t kAttentionMask = 3;
 
@@ -67,8 +66,8 @@ bool IsTooIntricate(const Use& use) {
 
 class Grouper {
  public:
-  Grouper(const graph::Graph& graph, int threads)
-      : graph_(graph), threads_(threads), costs_(graph), homes_(graph, result_), uses_(graph, result_, homes_) {}
+  Grouper(const graph::Graph& graph, const FusionTarget& target)
+      : graph_(graph), target_(target), costs_(graph), homes_(graph, result_), uses_(graph, result_, homes_) {}
 
   absl::StatusOr<Grouping> Run() && {
     for (const graph::WriteBack& write : std::views::reverse(graph_.write_backs())) AddWriteBack(write);
@@ -222,6 +221,11 @@ class Grouper {
     if (node.Is<op::Concat>()) return node.operands.size() <= kMaxSelectedPieces;
     if (!node.Is<op::Reduce>()) return true;
     if (group.head || !use.guard.empty() || group.reductions >= kMaxReductionsInGroup) return false;
+    const auto is_scan = [](const GroupSink& sink) {
+      return sink.kind == Sink::Kind::kRunningSum || sink.kind == Sink::Kind::kRunningProduct;
+    };
+    if (!target_.reduces_in_ordered_loops && (!group.ordered.empty() || std::ranges::any_of(group.sinks, is_scan)))
+      return false;
     return TypicalIterations(use.scope) <= TypicalElements(graph_, use.value) && KeepsThreadsBusy(use, group);
   }
 
@@ -231,8 +235,9 @@ class Grouper {
     const Size rows = IterationCount(graph::SizeSpan(use.scope).first(depth));
     // A nested one gives up loops that threads could share, and a few rows may all fall in one vector.
     const bool is_nested = depth < use.scope.size();
-    if (HintOf(rows) >= int64_t{threads_} * (is_nested ? kRowsPerThreadIfNested : kRowsPerThread)) return true;
-    if (!is_nested && Mod(rows, threads_) == 0) return true;
+    if (HintOf(rows) >= (is_nested ? target_.rows_around_nested_reduction : target_.threads * kRowsPerThread))
+      return true;
+    if (!is_nested && Mod(rows, target_.threads) == 0) return true;
     const bool loses_nothing = rows == ElementCount(graph_, use.value) && depth == group.domain.size();
     const bool is_small = TypicalElements(graph_, graph_.producer(use.value).operands[0]) < kMinSharedElements;
     return loses_nothing || (is_small && (depth == 0 || TypicalIterations(group.domain) < kMinSharedElements));
@@ -409,7 +414,7 @@ class Grouper {
   }
 
   const graph::Graph& graph_;
-  const int threads_;
+  const FusionTarget target_;
   const CostModel costs_;
   Grouping result_;
   Homes homes_;
@@ -418,6 +423,8 @@ class Grouper {
 
 }  // namespace
 
-absl::StatusOr<Grouping> GroupValues(const graph::Graph& graph, int threads) { return Grouper(graph, threads).Run(); }
+absl::StatusOr<Grouping> GroupValues(const graph::Graph& graph, const FusionTarget& target) {
+  return Grouper(graph, target).Run();
+}
 
 }  // namespace dynamo::codegen

@@ -8,12 +8,13 @@
 
 #include "absl/status/statusor.h"
 #include "codegen/fusion/grouping.h"
+#include "codegen/fusion/target.h"
 #include "graph/graph.h"
 
 namespace dynamo::codegen {
 
 // See Fuse() for the arguments and errors. Each write-back goes through a temporary, and is copied into its input by
 // one of the last groups.
-absl::StatusOr<Grouping> GroupValues(const graph::Graph& graph, int threads);
+absl::StatusOr<Grouping> GroupValues(const graph::Graph& graph, const FusionTarget& target);
 
 }  // namespace dynamo::codegen

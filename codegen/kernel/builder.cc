@@ -431,6 +431,29 @@ void Builder::Check(Value ok, int32_t status, Value mask) {
   if (holds.AsConstant() != 1) state_->Add(kHere, Opcode::kCheck, {}, {holds}, status);
 }
 
+Builder::Place Builder::Grid(graph::Size blocks, int threads) {
+  state_->Require(!state_->has_task_loop && threads > 0 && threads % kWarpSize == 0,
+                  "the grid is repeated, or its blocks are not whole warps");
+  state_->has_task_loop = true;
+  state_->kernel.task_count = blocks;
+  state_->kernel.threads = threads;
+  return {blocks == 1 ? Index(0) : state_->Add(kAnywhere, Opcode::kTaskBegin, kIndex),
+          state_->Add(kAnywhere, Opcode::kThread, kIndex)};
+}
+
+Value Builder::Exchange(Value scalar, int bits) {
+  state_->Require(scalar.type() == Type{scalar.dtype()} && bits > 0 && bits < kWarpSize,
+                  "an exchange is not of a scalar within a warp");
+  return state_->Add(kHere, Opcode::kExchange, scalar.type(), {scalar}, bits);
+}
+
+void Builder::Barrier() { state_->Add(kHere, Opcode::kBarrier, {}); }
+
+void Builder::AtomicAdd(Value pointer, Value scalar) {
+  state_->Require(scalar.lanes() == 1 && graph::ByteSize(scalar.dtype()) >= 4, "no atomic addition has this type");
+  state_->Touch(Opcode::kAtomicAdd, scalar.type(), {pointer, scalar}, {});
+}
+
 void Builder::Fail(std::string_view message) { state_->Require(false, message); }
 
 absl::StatusOr<Kernel> Builder::Finish() {
@@ -445,7 +468,7 @@ absl::StatusOr<Kernel> Builder::Expand(const Kernel& kernel,
   // Everything is copied into the outermost block, control flow included, so nothing moves.
   Builder builder;
   State& state = *builder.state_;
-  state.kernel = {{}, kernel.buffer_count, kernel.task_count, kernel.scratch_bytes};
+  state.kernel = {{}, kernel.buffer_count, kernel.task_count, kernel.scratch_bytes, kernel.threads};
   Values copies;
   for (const Instruction& original : kernel.instructions) {
     Values operands;

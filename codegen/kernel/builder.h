@@ -181,6 +181,21 @@ class Builder {
   // Returns `status`, which is not 0, from the kernel unless `ok` holds in every lane that `mask` sets.
   void Check(Value ok, int32_t status = 1, Value mask = {});
 
+  // GPUs only. Every thread of a block must reach each Exchange and Barrier.
+
+  struct Place {
+    Value block;
+    Value thread;  // Within the block.
+  };
+  // Takes the place of ForEachTask: the kernel runs in `blocks` blocks of `threads` threads, which are whole warps.
+  Place Grid(graph::Size blocks, int threads);
+  // The `scalar` of the thread whose number differs from this one's in `bits`, which is less than kWarpSize.
+  Value Exchange(Value scalar, int bits);
+  // Waits for the block's other threads, and makes what they have stored visible.
+  void Barrier();
+  // For i32, i64, f32 and f64.
+  void AtomicAdd(Value pointer, Value scalar);
+
   // Records a mistake for Finish to return.
   void Fail(std::string_view message);
   // Ends the builder's use.

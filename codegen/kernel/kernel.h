@@ -2,6 +2,9 @@
 //
 // A kernel does `task_count` independent tasks. One call runs a range of them, reads and writes the buffers it is
 // handed, and returns a status. Write kernels with Builder.
+//
+// On a GPU a task is a block of `threads` threads, each of which runs the kernel once. Scratch is the block's shared
+// memory, a vector is some registers of one thread, and a failed check is a device assert.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +24,7 @@ using graph::ScalarOp;
 
 inline constexpr int64_t kScratchAlignment = 64;
 inline constexpr int kMaxLanes = 64;
+inline constexpr int kWarpSize = 32;
 // A kernel with symbolic sizes finds their values, an array of int64, in the entry before its first buffer.
 inline constexpr int kSizesBuffer = -1;
 
@@ -48,20 +52,24 @@ enum class Opcode : uint8_t {
   kTable,      // (); unused, and the entries.
   kTaskBegin,  // ()
   kTaskEnd,    // ()
+  kThread,     // ()
 
-  kApply,    // (operands...); the ScalarOp. A kSelect may have a scalar condition, and choose between pointers.
-  kFma,      // (a, b, c), all floats.
-  kBitcast,  // (value)
-  kOffset,   // (pointer, index)
-  kSplat,    // (scalar)
-  kShuffle,  // (a, b); unused, and the lanes to take.
+  kApply,     // (operands...); the ScalarOp. A kSelect may have a scalar condition, and choose between pointers.
+  kFma,       // (a, b, c), all floats.
+  kBitcast,   // (value)
+  kOffset,    // (pointer, index)
+  kSplat,     // (scalar)
+  kShuffle,   // (a, b); unused, and the lanes to take.
+  kExchange,  // (scalar); the bits in which the other thread's number differs.
 
-  kLoad,      // (pointer, [mask])
-  kGather,    // (pointer, offsets, [mask])
-  kStore,     // (pointer, value, [mask])
-  kScatter,   // (pointer, offsets, value, [mask])
-  kPrefetch,  // (pointer); the cache level.
-  kCheck,     // (scalar condition); the status to return if it is false.
+  kLoad,       // (pointer, [mask])
+  kGather,     // (pointer, offsets, [mask])
+  kStore,      // (pointer, value, [mask])
+  kScatter,    // (pointer, offsets, value, [mask])
+  kAtomicAdd,  // (pointer, scalar)
+  kBarrier,    // ()
+  kPrefetch,   // (pointer); the cache level.
+  kCheck,      // (scalar condition); the status to return if it is false.
 
   kLoop,     // (begin, end, initial carried values...); the step. Defines the loop's index.
   kCarried,  // (); its position. Directly follows its kLoop.
@@ -96,6 +104,7 @@ struct Kernel {
   int buffer_count = 0;
   graph::Size task_count = 1;
   graph::Size scratch_bytes = 0;  // For each running thread; a multiple of kScratchAlignment.
+  int threads = 1;                // Of each task.
 
   // Whether a call can return a status other than 0.
   bool CanFail() const;

@@ -18,7 +18,6 @@ cc_library(
         "hoist_checks.cc",
         "legalize.cc",
         "rewrite.cc",
-        "rewrite.h",
         "share_heads.cc",
         "split_products.cc",
         "split_reductions.cc",
@@ -27,6 +26,7 @@ cc_library(
     hdrs = [
         "hoist_checks.h",
         "legalize.h",
+        "rewrite.h",
         "share_heads.h",
         "split_products.h",
         "split_reductions.h",

@@ -71,31 +71,6 @@ ValueId PositionOfExtreme(Builder& b, const op::Reduce& reduce, ValueId source) 
   return b.Reduce(ReduceKind::kMin, b.Select(holds_it, b.Iota(position, sizes), last), reduce.dims);
 }
 
-// Sums products over a space of [batch, output, position..., channel of the group, window...].
-ValueId ConvolutionAsReduction(Builder& b, const op::Convolution& convolution, ValueId input, ValueId weight,
-                               const graph::TensorType& type) {
-  const int rank = type.rank();
-  const Sizes weight_sizes = b.sizes(weight);
-  Sizes space = type.sizes;
-  space.insert(space.end(), weight_sizes.begin() + 1, weight_sizes.end());
-  const Sizes at = graph::Coordinates(space);
-
-  const Size group = FloorDiv(at[1], FloorDiv(weight_sizes[0], convolution.groups));
-  Sizes input_at = {at[0], group * weight_sizes[1] + at[rank]};
-  Sizes weight_at = {at[1], at[rank]};
-  Sizes padding = {0, 0};
-  graph::Dims summed = {rank};
-  for (int s = 0; s < rank - 2; ++s) {
-    const Size tap = at[rank + 1 + s];
-    input_at.push_back(at[2 + s] * convolution.stride[s] + tap * convolution.dilation[s]);
-    weight_at.push_back(tap);
-    padding.push_back(convolution.padding[s]);
-    summed.push_back(rank + 1 + s);
-  }
-  const ValueId windows = b.Reindex(b.Pad(input, padding, padding, Scalar()), space, input_at);
-  return b.Reduce(ReduceKind::kSum, b.Mul(windows, b.Reindex(weight, space, weight_at)), summed);
-}
-
 std::optional<ValueId> LegalForm(Builder& b, const graph::Node& node, ValueSpan operands,
                                  const graph::TensorType& type) {
   if (type.elements() == 0) return b.Constant(Scalar::FromInt(0, type.dtype), type.sizes);
@@ -128,6 +103,31 @@ absl::StatusOr<graph::Graph> Legalize(const graph::Graph& graph) {
     const std::optional<ValueId> result = LegalForm(b, node, operands, graph.type(node.result()));
     return result ? std::optional(ValueIds{*result}) : std::nullopt;
   });
+}
+
+// Sums products over a space of [batch, output, position..., channel of the group, window...].
+ValueId ConvolutionAsReduction(Builder& b, const op::Convolution& convolution, ValueId input, ValueId weight,
+                               const graph::TensorType& type) {
+  const int rank = type.rank();
+  const Sizes weight_sizes = b.sizes(weight);
+  Sizes space = type.sizes;
+  space.insert(space.end(), weight_sizes.begin() + 1, weight_sizes.end());
+  const Sizes at = graph::Coordinates(space);
+
+  const Size group = FloorDiv(at[1], FloorDiv(weight_sizes[0], convolution.groups));
+  Sizes input_at = {at[0], group * weight_sizes[1] + at[rank]};
+  Sizes weight_at = {at[1], at[rank]};
+  Sizes padding = {0, 0};
+  graph::Dims summed = {rank};
+  for (int s = 0; s < rank - 2; ++s) {
+    const Size tap = at[rank + 1 + s];
+    input_at.push_back(at[2 + s] * convolution.stride[s] + tap * convolution.dilation[s]);
+    weight_at.push_back(tap);
+    padding.push_back(convolution.padding[s]);
+    summed.push_back(rank + 1 + s);
+  }
+  const ValueId windows = b.Reindex(b.Pad(input, padding, padding, Scalar()), space, input_at);
+  return b.Reduce(ReduceKind::kSum, b.Mul(windows, b.Reindex(weight, space, weight_at)), summed);
 }
 
 ScalarOp Combiner(ReduceKind kind) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "graph/builder.h"
 #include "graph/graph.h"
 #include "graph/scalar.h"
 
@@ -12,6 +13,10 @@ namespace dynamo::codegen {
 // - no reduction gives a position, and none is over a single element;
 // - no convolution has more than three spatial dimensions.
 absl::StatusOr<graph::Graph> Legalize(const graph::Graph& graph);
+
+// A convolution whose result has `type`, as a sum of products.
+graph::ValueId ConvolutionAsReduction(graph::Builder& b, const graph::op::Convolution& convolution,
+                                      graph::ValueId input, graph::ValueId weight, const graph::TensorType& type);
 
 // The operation that a reduction or scan folds with. Not for those that give positions.
 graph::ScalarOp Combiner(graph::ReduceKind kind);

@@ -17,7 +17,6 @@ using graph::Sizes;
 using graph::ValueId;
 namespace op = graph::op;
 
-constexpr int64_t kMinElements = 1 << 17;
 constexpr int64_t kMinElementsPerChunk = 1 << 15;
 constexpr int64_t kMaxChunks = 64;
 constexpr int64_t kMinChunks = 4;
@@ -30,12 +29,13 @@ struct Split {
   int64_t chunks = 0;
 };
 
-std::optional<Split> ChooseSplit(const graph::Graph& graph, const graph::Node& node, PreferredLayouts& layouts) {
+std::optional<Split> ChooseSplit(const graph::Graph& graph, const graph::Node& node, PreferredLayouts& layouts,
+                                 absl::FunctionRef<int64_t(const ReductionShape&)> most_chunks) {
   const auto* reduce = node.As<op::Reduce>();
   if (reduce == nullptr) return std::nullopt;
   const int64_t elements = TypicalElements(graph, node.operands[0]);
   const int64_t results = TypicalElements(graph, node.result());
-  if (elements < kMinElements || results >= kEnoughColumns || elements == results) return std::nullopt;
+  if (elements == results) return std::nullopt;
 
   const Ints sizes = Hints(graph.sizes(node.operands[0]));
   DimOrder order = layouts.Order(node.operands[0]);
@@ -43,11 +43,12 @@ std::optional<Split> ChooseSplit(const graph::Graph& graph, const graph::Node& n
   const auto is_reduced = [&](int dim) { return std::ranges::binary_search(reduce->dims, dim); };
   int64_t rows = 1;
   for (auto dim = order.begin(); !is_reduced(*dim); ++dim) rows *= sizes[*dim];
-  if ((is_reduced(order.back()) ? results : rows) >= kEnoughRows) return std::nullopt;
+  const int64_t worth = most_chunks({elements, results, rows, is_reduced(order.back())});
+  if (worth < kMinChunks) return std::nullopt;
 
   const auto dim = std::ranges::find_if(order, [&](int d) { return is_reduced(d) && sizes[d] >= 2 * kMinChunks; });
   if (dim == order.end()) return std::nullopt;
-  const int64_t most = std::min({kMaxChunks, elements / kMinElementsPerChunk, sizes[*dim] / 2});
+  const int64_t most = std::min(worth, sizes[*dim] / 2);
   for (int64_t chunks = most - most % 2; chunks >= kMinChunks; chunks -= 2) {
     if (Mod(graph.sizes(node.operands[0])[*dim], chunks) == 0) return Split{*dim, chunks};  // Needs no padding.
   }
@@ -78,9 +79,16 @@ ValueId ReduceInChunks(graph::Builder& b, const op::Reduce& reduce, ValueId sour
 
 }  // namespace
 
-absl::StatusOr<graph::Graph> SplitReductions(graph::Graph graph) {
+int64_t ChunksForCpu(const ReductionShape& shape) {
+  const bool is_shared =
+      shape.results >= kEnoughColumns || (shape.is_innermost ? shape.results : shape.rows) >= kEnoughRows;
+  return is_shared ? 1 : std::min(kMaxChunks, shape.elements / kMinElementsPerChunk);
+}
+
+absl::StatusOr<graph::Graph> SplitReductions(graph::Graph graph,
+                                             absl::FunctionRef<int64_t(const ReductionShape&)> most_chunks) {
   PreferredLayouts layouts(graph);
-  const auto choose = [&](const graph::Node& node) { return ChooseSplit(graph, node, layouts); };
+  const auto choose = [&](const graph::Node& node) { return ChooseSplit(graph, node, layouts, most_chunks); };
   if (std::ranges::none_of(graph.nodes(), [&](const graph::Node& node) { return choose(node).has_value(); })) {
     return graph;
   }

@@ -20,7 +20,29 @@ cc_library(
         ":arena",
         ":contents",
         ":guarded_buffer",
+        ":host",
         "//codegen/cpu:parallel_for",
+        "//graph",
+        "@abseil",
+    ],
+)
+
+cc_library(
+    name = "host",
+    hdrs = ["host.h"],
+    visibility = ["//visibility:public"],
+    deps = ["//graph"],
+)
+
+cc_library(
+    name = "host_launch",
+    srcs = ["host_launch.cc"],
+    hdrs = ["host_launch.h"],
+    visibility = ["//codegen:__subpackages__"],
+    deps = [
+        ":host",
+        ":placement",
+        "//codegen/fusion:schedule",
         "//graph",
         "@abseil",
     ],
@@ -38,6 +60,8 @@ cc_library(
     hdrs = ["contents.h"],
     visibility = ["//codegen:__pkg__"],
     deps = [
+        ":host_launch",
+        ":placement",
         "//codegen/cpu:jit",
         "//graph",
     ],
@@ -55,10 +79,11 @@ cc_library(
     name = "placement",
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
-    visibility = ["//codegen:__pkg__"],
+    visibility = ["//codegen:__subpackages__"],
     deps = [
-        ":contents",
+        ":arena",
         "//codegen/fusion:schedule",
+        "//graph",
     ],
 )
 

@@ -9,6 +9,8 @@
 namespace dynamo::codegen {
 
 inline constexpr int64_t kArenaAlignment = 64;
+// More than any allocation can have, and little enough to be added up.
+inline constexpr int64_t kTooManyBytes = int64_t{1} << 48;
 
 // A buffer is live from launch `first` to launch `last`, both included.
 struct Lifetime {

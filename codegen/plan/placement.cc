@@ -1,6 +1,19 @@
 #include "codegen/plan/placement.h"
 
+#include <algorithm>
+
+#include "graph/size_context.h"
+
 namespace dynamo::codegen {
+
+ArenaLayout LayOutArena(std::span<const Temporary> temporaries, std::span<const int64_t> sizes) {
+  std::vector<Lifetime> lifetimes;
+  lifetimes.reserve(temporaries.size());
+  for (const auto& [bytes, first, last] : temporaries) {
+    lifetimes.push_back({std::min(Evaluate(bytes, sizes), kTooManyBytes), first, last});
+  }
+  return LayOutArena(lifetimes);
+}
 
 Placement::Placement(const Schedule& schedule) : starts_(schedule.buffers.size(), {.index = -1}) {
   for (int i = 0; i < std::ssize(schedule.steps); ++i) {

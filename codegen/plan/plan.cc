@@ -79,7 +79,7 @@ bool Plan::has_host_calls() const {
 }
 
 double Plan::estimated_seconds() const { return state_->contents().estimated_seconds; }
-size_t Plan::arena_bytes() const { return LayOutArena(state_->contents(), state_->contents().hints).bytes; }
+size_t Plan::arena_bytes() const { return LayOutArena(state_->contents().temporaries, state_->contents().hints).bytes; }
 int Plan::launch_count() const { return static_cast<int>(state_->contents().launches.size()); }
 int Plan::kernel_count() const { return static_cast<int>(state_->contents().kernels.size()); }
 

@@ -15,8 +15,6 @@ namespace {
 constexpr int64_t kPageBytes = MemoryBlock::kPageBytes;
 // A plan keeps up to this much memory to itself.
 constexpr int64_t kMostPrivateBytes = 256 << 10;
-// More than any allocation can have, and little enough to be added up.
-constexpr int64_t kTooManyBytes = int64_t{1} << 48;
 
 int64_t RoundUpToPage(int64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
 
@@ -25,34 +23,6 @@ int64_t Bytes(graph::Size bytes, std::span<const int64_t> sizes) {
 }
 
 }  // namespace
-
-ArenaLayout LayOutArena(const PlanContents& plan, std::span<const int64_t> sizes) {
-  std::vector<Lifetime> lifetimes;
-  lifetimes.reserve(plan.temporaries.size());
-  for (const auto& [bytes, first, last] : plan.temporaries) lifetimes.push_back({Bytes(bytes, sizes), first, last});
-  return LayOutArena(lifetimes);
-}
-
-bool CallHost(const HostLaunch& launch, void* const* pointers, std::span<const int64_t> sizes, Host* host) {
-  const auto for_each_tensor = [&](auto visit) {
-    std::ranges::for_each(launch.operands, visit);
-    std::ranges::for_each(launch.results, visit);
-  };
-  absl::InlinedVector<int64_t, 64> numbers;
-  for_each_tensor([&](const HostLaunch::Tensor& tensor) {
-    for (const graph::Size size : tensor.sizes) numbers.push_back(Evaluate(size, sizes));
-    for (const graph::Size stride : tensor.strides) numbers.push_back(Evaluate(stride, sizes));
-  });
-  absl::InlinedVector<HostTensor, 8> tensors;
-  const int64_t* next = numbers.data();
-  for_each_tensor([&](const HostLaunch::Tensor& tensor) {
-    const size_t rank = tensor.sizes.size();
-    tensors.push_back({*pointers++, tensor.dtype, {next, rank}, {next + rank, rank}});
-    next += 2 * rank;
-  });
-  const std::span<const HostTensor> all(tensors.data(), tensors.size());
-  return host != nullptr && host->Call(launch.id, all.first(launch.operands.size()), all.last(launch.results.size()));
-}
 
 bool Workspace::Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs) {
   if (!sized_ || !std::ranges::equal(sizes, sizes_)) Resize(sizes);
@@ -75,7 +45,7 @@ void Workspace::Finish() {
 void Workspace::Resize(std::span<const int64_t> sizes) {
   sized_ = true;
   sizes_.assign(sizes.begin(), sizes.end());
-  const ArenaLayout arena = LayOutArena(plan_, sizes);
+  const ArenaLayout arena = LayOutArena(plan_.temporaries, sizes);
   absl::InlinedVector<int64_t, 32> task_counts;
   int workers = 1;
   scratch_bytes_ = 0;

@@ -14,12 +14,6 @@
 
 namespace dynamo::codegen {
 
-// Where the temporaries lie when the symbols have the values `sizes`.
-ArenaLayout LayOutArena(const PlanContents& plan, std::span<const int64_t> sizes);
-
-// Makes a call to the host. `pointers` are those of its operands, then those of its results.
-bool CallHost(const HostLaunch& launch, void* const* pointers, std::span<const int64_t> sizes, Host* host);
-
 // Not thread-safe. The plan must outlive it.
 class Workspace {
  public:

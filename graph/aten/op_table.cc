@@ -60,8 +60,9 @@ const Table& TheTable() {
   static const Table* const table = [] {
     auto* rows = new Table;
     for (auto family : {UnaryRows, BinaryRows, ActivationRows}) AddRows(*rows, family());
-    for (auto family : {CreationRows, IndexingRows, LossRows, NormalizationRows, PoolingRows, ProductRows, RandomRows,
-                        RearrangementRows, ReductionRows, ResamplingRows, ScatterRows, ViewRows}) {
+    for (auto family :
+         {AttentionRows, CreationRows, IndexingRows, LossRows, NormalizationRows, PoolingRows, ProductRows, RandomRows,
+          RearrangementRows, ReductionRows, ResamplingRows, ScatterRows, ViewRows}) {
       AddRows(*rows, family());
     }
     return rows;
@@ -181,6 +182,29 @@ Inference Infer(const OpRow& row, const Program& program, ArgumentSpan arguments
     return fail(Inference::Verdict::kDeclined, symbolic.what());
   }
   return inference;
+}
+
+std::optional<int> DeviceOfCall(const Program& program, const Call& call, DType default_dtype) {
+  std::optional<int> device;
+  const auto agrees = [&](TensorId id) {
+    return program.tensor(id).device == *(device = device.value_or(program.tensor(id).device));
+  };
+  if (!std::ranges::all_of(call.results, agrees)) return std::nullopt;
+  for (const int position : call.effects.written) {
+    if (!std::ranges::all_of(TensorsIn(call.arguments[position]), agrees)) return std::nullopt;
+  }
+  const auto can_read = [&](TensorId id) {
+    return agrees(id) || (program.tensor(id).device == kCpu && program.tensor(id).layout.rank() == 0);
+  };
+  for (const Argument& argument : call.arguments) {
+    if (!std::ranges::all_of(TensorsIn(argument), can_read)) return std::nullopt;
+  }
+  if (device.value_or(kCpu) == kCpu) return kCpu;
+  // The first run on a GPU is made twice, which a custom op must not be.
+  if (call.effects.external) return std::nullopt;
+  const bool is_alone = call.row != nullptr && call.row->runs_alone != nullptr &&
+                        call.row->runs_alone(Args(*call.row, program, call.arguments, default_dtype));
+  return is_alone ? std::nullopt : device;
 }
 
 }  // namespace dynamo::graph::aten

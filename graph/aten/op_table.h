@@ -1,8 +1,9 @@
-// What eager PyTorch on a CPU returns for a call, worked out from metadata alone. Safe to use from any thread.
+// What eager PyTorch returns for a call, worked out from metadata alone. Safe to use from any thread.
 
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,5 +47,9 @@ struct Inference {
 //                     inference.results);
 //   }
 Inference Infer(const OpRow& row, const Program& program, ArgumentSpan arguments, DType default_dtype);
+
+// The device whose generated code can make `call`, one of the program's. Nothing if ATen has to make it outside any
+// such code, as it does a transfer between devices. Code for a CUDA device may read CPU tensors that have no dimension.
+std::optional<int> DeviceOfCall(const Program& program, const Call& call, DType default_dtype);
 
 }  // namespace dynamo::graph::aten

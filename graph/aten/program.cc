@@ -34,13 +34,14 @@ std::string Format(const Argument& argument) {
 
 // Such as "t2: f32[3, 2] strides [1, 3] in t0 + 6". What goes without saying is left out.
 std::string Declare(const Program& program, TensorId id) {
-  const auto& [dtype, layout, storage] = program.tensor(id);
+  const auto& [dtype, layout, storage, device] = program.tensor(id);
   std::string text = absl::StrCat(Format(id), ": ", Name(dtype), graph::ToString(layout.sizes));
   if (layout.strides != ContiguousStrides(layout.sizes)) {
     absl::StrAppend(&text, " strides ", graph::ToString(layout.strides));
   }
   if (const TensorId base = program.storage(storage).base; base != id) absl::StrAppend(&text, " in ", Format(base));
   if (layout.offset != 0) absl::StrAppend(&text, " + ", layout.offset);
+  if (device != kCpu) absl::StrAppend(&text, " cuda:", device);
   return text;
 }
 
@@ -62,29 +63,35 @@ TensorId Program::AddTensor(Tensor tensor) {
   return {num_tensors() - 1};
 }
 
-TensorId Program::AddFreshTensor(DType dtype, Layout layout, int input) {
-  const TensorId id = AddTensor({dtype, std::move(layout), StorageId{num_storages()}});
+TensorId Program::AddFreshTensor(DType dtype, Layout layout, int input, int device) {
+  const TensorId id = AddTensor({dtype, std::move(layout), StorageId{num_storages()}, device});
   storages_.push_back({id, input});
   return id;
 }
 
-TensorId Program::AddInput(DType dtype, SizeSpan sizes, SizeSpan strides) {
+TensorId Program::AddInput(DType dtype, SizeSpan sizes, SizeSpan strides, int device) {
   Layout layout{Sizes(sizes.begin(), sizes.end()), Sizes(strides.begin(), strides.end()), 0};
-  return inputs_.emplace_back(AddFreshTensor(dtype, std::move(layout), static_cast<int>(inputs_.size())));
+  return inputs_.emplace_back(AddFreshTensor(dtype, std::move(layout), static_cast<int>(inputs_.size()), device));
 }
 
 const Call& Program::AddCall(Call call, absl::Span<const Result> results) {
   call.results.clear();
   for (const Result& result : results) {
     if (result.kind == Result::Kind::kFresh) {
-      call.results.push_back(AddFreshTensor(result.dtype, result.layout, -1));
+      call.results.push_back(AddFreshTensor(result.dtype, result.layout, -1, result.device));
       continue;
     }
     const TensorId source = std::get<TensorId>(call.arguments[result.argument]);
     const bool same = result.kind == Result::Kind::kArgument;
-    call.results.push_back(same ? source : AddTensor({result.dtype, result.layout, tensor(source).storage}));
+    call.results.push_back(
+        same ? source : AddTensor({result.dtype, result.layout, tensor(source).storage, tensor(source).device}));
   }
   return calls_.emplace_back(std::move(call));
+}
+
+int Program::FirstCudaDevice() const {
+  const auto found = std::ranges::find_if(tensors_, [](const Tensor& each) { return each.device != kCpu; });
+  return found != tensors_.end() ? found->device : kCpu;
 }
 
 std::vector<int> Program::RemoveUnusedInputs(absl::Span<const TensorId> outputs) {

@@ -33,11 +33,15 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
+// A device is the index of a CUDA one, or this.
+inline constexpr int kCpu = -1;
+
 // A tensor's metadata never changes: an op such as `unsqueeze_` makes a new Tensor for the same Python object.
 struct Tensor {
   DType dtype = DType::kF32;
   Layout layout;
   StorageId storage;
+  int device = kCpu;
 };
 
 // Each input has a storage of its own, so whoever runs a program that writes to one must check that it overlaps no
@@ -63,7 +67,7 @@ struct SymbolicInt {
 // An entry that is not valid() stands for None.
 using TensorList = std::vector<TensorId>;
 
-// One argument of a call. std::monostate is None, and also stands for the CPU device and the strided layout. Python's
+// One argument of a call. std::monostate is None, and also stands for any device and the strided layout. Python's
 // bool, int and float are Scalars of bool, i64 and f64, also where the schema says Tensor. Sizes is a list of ints.
 using Argument = std::variant<std::monostate, TensorId, TensorList, Scalar, Sizes, DType, MemoryFormat, std::string,
                               HostConstant, SymbolicInt>;
@@ -85,6 +89,7 @@ struct Result {
   int argument = -1;  // A position in the call's arguments, which holds one tensor.
   DType dtype = DType::kF32;
   Layout layout;
+  int device = kCpu;  // Of a fresh one. Rules leave it to whoever knows the call's device argument.
 };
 
 // What a call does other than computing its results.
@@ -126,7 +131,7 @@ class Program {
         calls_(std::move(calls)) {}
 
   // Inputs are numbered in the order of these calls.
-  TensorId AddInput(DType dtype, SizeSpan sizes, SizeSpan strides);
+  TensorId AddInput(DType dtype, SizeSpan sizes, SizeSpan strides, int device = kCpu);
   // Appends `call` and makes its result tensors. A kArgument result is the argument's own id.
   const Call& AddCall(Call call, absl::Span<const Result> results);
 
@@ -140,6 +145,8 @@ class Program {
   int num_storages() const { return static_cast<int>(storages_.size()); }
   const Tensor& tensor(TensorId id) const { return tensors_[id.index]; }
   const Storage& storage(StorageId id) const { return storages_[id.index]; }
+  // That of its first tensor on a CUDA device, or kCpu.
+  int FirstCudaDevice() const;
 
   // Drops the inputs whose storage no call and none of `outputs` mentions, and renumbers the rest. Returns the former
   // numbers of those that stay, in ascending order. Tensor ids stay as they are.
@@ -153,7 +160,7 @@ class Program {
 
  private:
   TensorId AddTensor(Tensor tensor);
-  TensorId AddFreshTensor(DType dtype, Layout layout, int input);
+  TensorId AddFreshTensor(DType dtype, Layout layout, int input, int device);
 
   std::vector<Tensor> tensors_;
   std::vector<Storage> storages_;

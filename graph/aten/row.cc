@@ -29,6 +29,12 @@ bool Args::IsTensor(int i) const { return GetIf<TensorId>(i) != nullptr; }
 
 bool Args::IsList(int i) const { return GetIf<Sizes>(i) != nullptr || GetIf<TensorList>(i) != nullptr; }
 
+bool Args::OnCuda() const {
+  return std::ranges::any_of(arguments_, [&](const Argument& argument) {
+    return std::ranges::any_of(TensorsIn(argument), [&](TensorId id) { return program_.tensor(id).device != kCpu; });
+  });
+}
+
 const Tensor& Args::tensor(int i) const { return program_.tensor(Get<TensorId>(i)); }
 
 Sizes Args::OperandSizes(int i) const { return GetIf<Scalar>(i) != nullptr || IsSymbolic(i) ? Sizes{} : sizes(i); }
@@ -78,7 +84,7 @@ DType Args::DTypeOr(int i, DType otherwise) const {
 MemoryFormat Args::FormatOr(int i, MemoryFormat otherwise) const { return Has(i) ? Get<MemoryFormat>(i) : otherwise; }
 
 DType Args::OptionsTypeOr(int i, DType otherwise) const {
-  Cover(!Has(i + 1) && !Has(i + 2) && !Flag(i + 3), "the result is not in ordinary CPU memory");
+  Cover(!Has(i + 1) && !Has(i + 2) && !Flag(i + 3), "the result is not in ordinary memory");
   return DTypeOr(i, otherwise);
 }
 

@@ -33,6 +33,8 @@ class Args {
   bool Has(int i) const;
   bool IsTensor(int i) const;
   bool IsList(int i) const;
+  // Whether any tensor is on a CUDA device.
+  bool OnCuda() const;
 
   const Tensor& tensor(int i) const;
   DType dtype(int i) const { return tensor(i).dtype; }
@@ -146,6 +148,8 @@ struct OpRow {
   // written to may be one of them.
   bool elementwise = false;
   const PointwiseRow* pointwise = nullptr;
+  // Whether the call cannot be in a generated graph at all, not even as a call to the host.
+  bool (*runs_alone)(const Args&) = nullptr;
   Form form = Form::kFunctional;  // The table sets this for each name.
 };
 

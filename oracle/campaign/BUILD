@@ -25,6 +25,7 @@ python_package(
 
 python_program(
     name = "fuzz",
+    testonly = True,
     data = ["//oracle:fuzz"],
     module = "oracle.campaign",
     deps = [

@@ -14,6 +14,7 @@ SUBJECTS = {
     "programs": ("oracle.programs.subject", 8),
     "graphs": ("oracle.ops.subject", 8),
     "primitives": ("oracle.campaign.primitives", 3),
+    "cuda": ("oracle.campaign.cuda_primitives", 2),
     "stored": ("oracle.stored.subject", 1),
 }
 

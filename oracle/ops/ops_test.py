@@ -30,6 +30,8 @@ def test_every_row_is_generated():
     missing = {schema.name for schema in schemas.with_rows()}
     assert set(_ops.op_names()) <= missing
     missing.remove("_grouped_mm")  # Part of its result is undefined, so it is never drawn.
+    missing -= {"_fused_rms_norm", "cudnn_batch_norm", "native_dropout"}  # These and the next are for CUDA alone.
+    missing -= {f"_scaled_dot_product_{kernel}_attention" for kernel in ("cudnn", "efficient", "flash")}
     for seed in range(60_000):
         # Only the last call of a case may be one that its row rejects.
         calls = re.findall(r"= aten\.([\w.]+?)(?:\.default)?\(", subject.generate(seed).text)

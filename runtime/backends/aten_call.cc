@@ -26,14 +26,9 @@ bool HasSameAddressing(const bridge::TensorFacts& found, const bridge::Integers&
 
 }  // namespace
 
-ReplayScope::ReplayScope() : grad_enabled_(bridge::GradEnabled()), autocast_(bridge::AutocastEnabled()) {
-  if (autocast_) bridge::SetAutocastEnabled(false);
-}
+ReplayScope::ReplayScope() : grad_enabled_(bridge::GradEnabled()) {}
 
-ReplayScope::~ReplayScope() {
-  bridge::SetGradEnabled(grad_enabled_);
-  if (autocast_) bridge::SetAutocastEnabled(true);
-}
+ReplayScope::~ReplayScope() { bridge::SetGradEnabled(grad_enabled_); }
 
 Ref MakeCall(const tracer::Recording& recording, int position, std::span<const int64_t> symbols,
              absl::FunctionRef<PyObject*(graph::aten::TensorId)> tensor) {
@@ -53,16 +48,18 @@ Ref LaidOutAs(PyObject* tensor, const graph::aten::Tensor& expected, std::span<c
   const bridge::Integers strides = tracer::Constants(expected.layout.strides, symbols);
   const int scalar_type = static_cast<int>(expected.dtype);
   const absl::StatusOr<bridge::TensorFacts> found = bridge::TensorFacts::Of(tensor);
-  if (found.ok() && found->dtype() == bridge::DtypeOf(scalar_type) && std::ranges::equal(found->sizes(), sizes)) {
+  if (found.ok() && found->device() == expected.device && found->dtype() == bridge::DtypeOf(scalar_type) &&
+      std::ranges::equal(found->sizes(), sizes)) {
     if (HasSameAddressing(*found, strides)) return Ref::Borrow(tensor);
     if (policy == OnWrongStrides::kCopy) {
-      return bridge::CallMethod(bridge::NewTensor(scalar_type, sizes, strides).get(), "copy_", {tensor});
+      return bridge::CallMethod(bridge::NewTensor(scalar_type, sizes, strides, expected.device).get(), "copy_",
+                                {tensor});
     }
   }
-  const std::string message =
-      absl::StrCat(subject, " ", found.ok() ? found->ToString() : "no dense CPU tensor", " where ",
-                   source_of_expectation, " ", graph::Name(expected.dtype), "[", absl::StrJoin(sizes, ", "),
-                   "] with strides [", absl::StrJoin(strides, ", "), "]");
+  const std::string message = absl::StrCat(
+      subject, " ", found.ok() ? found->ToString() : "no dense tensor", " where ", source_of_expectation, " ",
+      graph::Name(expected.dtype), "[", absl::StrJoin(sizes, ", "), "] with strides [", absl::StrJoin(strides, ", "),
+      "]", expected.device != bridge::kCpu ? " on " + bridge::DeviceName(expected.device) : "");
   PyErr_SetString(PyExc_RuntimeError, message.c_str());
   return {};
 }

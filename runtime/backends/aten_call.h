@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "bridge/python/ref.h"
+#include "bridge/torch/modes.h"
 #include "graph/aten/program.h"
 #include "tracer/recording/recording.h"
 
@@ -25,7 +26,7 @@ class ReplayScope {
 
  private:
   bool grad_enabled_;
-  bool autocast_;
+  bridge::NoAutocast no_autocast_;
 };
 
 // Makes call number `position` under its grad mode, with the borrowed `tensor(id)` for each of its tensors. Needs a
@@ -36,8 +37,8 @@ bridge::Ref MakeCall(const tracer::Recording& recording, int position, std::span
 // What to do with a result that has the predicted dtype and sizes, but other strides.
 enum class OnWrongStrides : uint8_t { kFail, kCopy };
 
-// `tensor` or a copy of it, with the dtype and layout of `expected`. Null, with the Python error set, if it has others.
-// `subject` begins the message.
+// `tensor` or a copy of it, with the dtype, device and layout of `expected`. Null, with the Python error set, if it has
+// others. `subject` begins the message.
 bridge::Ref LaidOutAs(PyObject* tensor, const graph::aten::Tensor& expected, std::span<const int64_t> symbols,
                       OnWrongStrides policy, const char* subject, const char* source_of_expectation);
 

@@ -22,11 +22,11 @@ int64_t SpanBytes(const HostTensor& tensor) {
   return bridge::ElementSpan(tensor.sizes, tensor.strides) * graph::ByteSize(tensor.dtype);
 }
 
-Ref Borrow(const HostTensor& tensor) {
-  return bridge::BorrowMemory(tensor.data, static_cast<int>(tensor.dtype), tensor.sizes, tensor.strides);
+Ref Borrow(const HostTensor& tensor, int device) {
+  return bridge::BorrowMemory(tensor.data, static_cast<int>(tensor.dtype), tensor.sizes, tensor.strides, device);
 }
 
-// A tensor that may outlive the plan's memory.
+// A tensor that may outlive the memory of a plan on the CPU.
 Ref OwnedCopy(const HostTensor& tensor) {
   Ref copy = bridge::NewTensor(static_cast<int>(tensor.dtype), tensor.sizes, tensor.strides);
   const int64_t bytes = SpanBytes(tensor);
@@ -38,27 +38,20 @@ Ref OwnedCopy(const HostTensor& tensor) {
 }
 
 // `source` has the dtype, sizes and strides of `target`. False, with the Python error set, on failure.
-bool Store(PyObject* source, const HostTensor& target) {
+bool Store(PyObject* source, const HostTensor& target, int device) {
   const int64_t bytes = SpanBytes(target);
   if (bytes == 0) return true;
   const int64_t elements = std::accumulate(target.sizes.begin(), target.sizes.end(), int64_t{1}, std::multiplies());
   const std::optional<void*> data = bridge::ReadableData(source, bytes);
-  if (!data || bytes > elements * graph::ByteSize(target.dtype)) {
-    return static_cast<bool>(bridge::CallMethod(Borrow(target).get(), "copy_", {source}));
+  if (data == target.data) return true;
+  if (!data || device != bridge::kCpu || bytes > elements * graph::ByteSize(target.dtype)) {
+    return static_cast<bool>(bridge::CallMethod(Borrow(target, device).get(), "copy_", {source}));
   }
-  if (*data != target.data) std::memcpy(target.data, *data, bytes);
+  std::memcpy(target.data, *data, bytes);
   return true;
 }
 
 }  // namespace
-
-codegen::RunStatus AtenHost::Run(const codegen::Plan& plan, std::span<void* const> inputs,
-                                 std::span<void* const> outputs, bool release_gil) {
-  if (release_gil) released_ = PyEval_SaveThread();
-  const codegen::RunStatus status = plan.Run(inputs, outputs, this, symbols_);
-  if (release_gil) PyEval_RestoreThread(released_);
-  return status;
-}
 
 bool AtenHost::Call(int64_t id, std::span<const HostTensor> operands, std::span<const HostTensor> results) {
   if (released_ != nullptr) PyEval_RestoreThread(released_);
@@ -74,10 +67,10 @@ bool AtenHost::CallWithGil(const graph::aten::OpaqueCall& opaque, std::span<cons
   absl::InlinedVector<Ref, 4> tensors;
   for (size_t k = 0; k < operands.size(); ++k) {
     const auto written = std::ranges::find(opaque.written, opaque.operands[k]);
-    Ref tensor = external ? OwnedCopy(operands[k]) : Borrow(operands[k]);
+    Ref tensor = external ? OwnedCopy(operands[k]) : Borrow(operands[k], device_);
     if (tensor && !external && written != opaque.written.end()) {
       const HostTensor& result = results[written - opaque.written.begin()];
-      tensor = Store(tensor.get(), result) ? Borrow(result) : Ref();
+      tensor = Store(tensor.get(), result, device_) ? Borrow(result, device_) : Ref();
     }
     if (!tensor) return false;
     tensors.push_back(std::move(tensor));
@@ -91,12 +84,12 @@ bool AtenHost::CallWithGil(const graph::aten::OpaqueCall& opaque, std::span<cons
   const Ref returned = MakeCall(recording_, opaque.call, symbols_, tensor_for);
   if (!returned) return false;
   for (size_t k = 0; external && k < opaque.written.size(); ++k) {
-    if (!Store(tensor_for(opaque.written[k]), results[k])) return false;
+    if (!Store(tensor_for(opaque.written[k]), results[k], device_)) return false;
   }
   for (size_t k = 0; k < opaque.fresh.size(); ++k) {
     const Ref result = CheckedResult(recording_, opaque.call, symbols_, opaque.fresh[k], returned.get(),
                                      made_external_call_ ? OnWrongStrides::kCopy : OnWrongStrides::kFail);
-    if (!result || !Store(result.get(), results[opaque.written.size() + k])) return false;
+    if (!result || !Store(result.get(), results[opaque.written.size() + k], device_)) return false;
   }
   return true;
 }

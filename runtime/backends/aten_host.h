@@ -4,8 +4,9 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
-#include "codegen/plan/plan.h"
+#include "codegen/plan/host.h"
 #include "graph/aten/lower.h"
 #include "tracer/recording/recording.h"
 
@@ -16,12 +17,16 @@ namespace dynamo::runtime {
 class AtenHost final : public codegen::Host {
  public:
   AtenHost(const tracer::Recording& recording, std::span<const graph::aten::OpaqueCall> calls,
-           std::span<const int64_t> symbols)
-      : recording_(recording), calls_(calls), symbols_(symbols) {}
+           std::span<const int64_t> symbols, int device)
+      : recording_(recording), calls_(calls), symbols_(symbols), device_(device) {}
 
-  // Runs `plan`. With `release_gil`, other threads run meanwhile, except during opaque calls.
-  codegen::RunStatus Run(const codegen::Plan& plan, std::span<void* const> inputs, std::span<void* const> outputs,
-                         bool release_gil);
+  std::span<const int64_t> symbols() const { return symbols_; }
+
+  // Lets other threads run until TakeGil(), except during opaque calls. That does nothing if the GIL is held.
+  void ReleaseGil() { released_ = PyEval_SaveThread(); }
+  void TakeGil() {
+    if (released_ != nullptr) PyEval_RestoreThread(std::exchange(released_, nullptr));
+  }
 
   bool Call(int64_t id, std::span<const codegen::HostTensor> operands,
             std::span<const codegen::HostTensor> results) override;
@@ -36,6 +41,7 @@ class AtenHost final : public codegen::Host {
   const tracer::Recording& recording_;
   std::span<const graph::aten::OpaqueCall> calls_;
   std::span<const int64_t> symbols_;
+  int device_;                         // Of the plan.
   PyThreadState* released_ = nullptr;  // While the GIL is released.
   bool made_external_call_ = false;
 };

@@ -15,10 +15,17 @@
 
 namespace dynamo::runtime {
 
+struct NativeOptions {
+  bool cuda_graphs = false;
+  // The first run of each plan on a GPU is compared with ATen's, which takes its place for good if they differ.
+  bool verifies_cuda = true;
+};
+
 // Compiles to our own kernels, forward and backward. Never fails: what the code generator refuses runs through ATen
 // instead, and the summary says why. No autograd node has calls from both sides of one of the `cuts`, which are
 // positions of calls.
-std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts = {});
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts = {},
+                                             NativeOptions options = {});
 
 // Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
 std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);

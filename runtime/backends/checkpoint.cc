@@ -18,15 +18,16 @@ Checkpoint::Checkpoint(const Footprint& footprint) : footprint_(footprint) {
 }
 
 void Checkpoint::SaveWrittenInputs(PyObject* const* passed, const InputData& data) {
+  contents_ = Snapshot(footprint_, data);
   for (const int position : footprint_.written) {
     const bridge::ExceptionStash stash;
     const Footprint::Input& input = footprint_.inputs[position];
     PyObject* tensor = input.Tensor(passed);
-    const char* bytes = static_cast<const char*>(data.addresses[position]);
     saved_.push_back({.tensor = Ref::Borrow(tensor),
                       .version = input.is_inference ? Ref() : GetAttr(tensor, "_version"),
                       .history = GetAttr(tensor, "grad_fn"),
-                      .bytes = std::string(bytes, bytes + input.SpanBytes(data))});
+                      .input = position,
+                      .bytes = input.SpanBytes(data)});
   }
 }
 
@@ -55,9 +56,9 @@ bool Checkpoint::Restore() const {
   if (!std::ranges::all_of(saved_, can_restore)) return false;
   for (const SavedInput& input : saved_) {
     if (!has_same_history(input)) bridge::CallMethod(input.tensor.get(), "detach_");
-    if (const std::optional<void*> data = bridge::WritableData(input.tensor.get(), std::ssize(input.bytes))) {
-      std::ranges::copy(input.bytes, static_cast<char*>(*data));
-    }
+    if (const std::optional<void*> data = bridge::WritableData(input.tensor.get(), input.bytes);
+        data && !contents_.CopyTo(input.input, *data))
+      return false;
     bridge::Call(set_versions,
                  {bridge::NewTuple({input.tensor.get()}).get(), bridge::NewTuple({input.version.get()}).get()});
   }

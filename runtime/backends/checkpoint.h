@@ -3,7 +3,6 @@
 #include <Python.h>
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "bridge/python/ref.h"
@@ -11,6 +10,7 @@
 #include "runtime/backends/compiled_graph.h"
 #include "runtime/backends/footprint.h"
 #include "runtime/backends/journal.h"
+#include "runtime/backends/snapshot.h"
 
 namespace dynamo::runtime {
 
@@ -41,12 +41,14 @@ class Checkpoint {
     bridge::Ref tensor;
     bridge::Ref version;  // Null for an inference tensor.
     bridge::Ref history;
-    std::string bytes;
+    int input = 0;
+    int64_t bytes = 0;
   };
 
   const Footprint& footprint_;
   bridge::RandomState random_state_;
   std::vector<SavedInput> saved_;
+  Snapshot contents_;
   std::optional<Journal> journal_;
 };
 

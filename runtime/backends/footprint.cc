@@ -10,6 +10,26 @@ namespace {
 
 using graph::aten::TensorId;
 
+bool MayRaise(const tracer::Recording& recording, int position) {
+  const graph::aten::Program& program = recording.program;
+  const graph::aten::Call& call = program.calls()[position];
+  // Autograd judges a call by the history of the real inputs, which stand-ins do not have.
+  const bool autograd_may_object = recording.needs_gradients && call.grad_enabled;
+  const tracer::TensorIds operands = tracer::Operands(call);
+  const auto is_on_cuda = [&](TensorId id) { return program.tensor(id).device != graph::aten::kCpu; };
+  if (call.row == nullptr || std::ranges::none_of(operands, is_on_cuda))
+    return autograd_may_object || tracer::MayFail(program, call, *recording.calls[position].op);
+  // On a GPU bad data is a device assert, after which nothing runs. Saving inputs costs launches there, so this is
+  // exact.
+  const auto is_input = [&](TensorId id) { return tracer::InputBehind(program, id) >= 0; };
+  const auto is_inference = [&](TensorId id) {
+    return is_input(id) && recording.inputs[tracer::InputBehind(program, id)].is_inference;
+  };
+  return autograd_may_object &&
+         (std::ranges::any_of(tracer::ChangedTensors(call, *recording.calls[position].op), is_input) ||
+          std::ranges::any_of(operands, is_inference));
+}
+
 void PlanJournal(const tracer::Recording& recording, Footprint& footprint) {
   const graph::aten::Program& program = recording.program;
   std::vector<bool> noted(program.num_storages());
@@ -40,16 +60,14 @@ Footprint Footprint::Of(const tracer::Recording& recording) {
         {.passed = constant == nullptr ? passed++ : -1,
          .constant = constant,
          .span_bytes = graph::StorageExtent(tensor.layout.sizes, tensor.layout.strides) * ByteSize(tensor.dtype),
-         .is_inference = recording.inputs[i].is_inference});
+         .is_inference = recording.inputs[i].is_inference,
+         .device = tensor.device});
   }
   for (int position = 0; position < std::ssize(program.calls()); ++position) {
     const graph::aten::Call& call = program.calls()[position];
     footprint.draws_random |= call.effects.random || call.effects.external;
     if (call.effects.external) footprint.first_external = std::min(footprint.first_external, position);
-    // Autograd judges a call by the history of the real inputs, which stand-ins do not have.
-    const bool autograd_may_object = recording.needs_gradients && call.grad_enabled;
-    if (autograd_may_object || tracer::MayFail(program, call, *recording.calls[position].op))
-      footprint.last_fallible = position;
+    if (MayRaise(recording, position)) footprint.last_fallible = position;
     for (const TensorId id : tracer::WrittenTensors(call)) {
       const int input = tracer::InputBehind(program, id);
       if (input < 0) continue;

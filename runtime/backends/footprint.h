@@ -28,6 +28,7 @@ struct Footprint {
     PyObject* constant = nullptr;  // unless it is this constant.
     graph::Size span_bytes;        // From its first element to the end of its last.
     bool is_inference = false;
+    int device = graph::aten::kCpu;
 
     int64_t SpanBytes(const InputData& data) const { return Evaluate(span_bytes, data.symbols); }
     PyObject* Tensor(PyObject* const* passed_tensors) const { return passed >= 0 ? passed_tensors[passed] : constant; }

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/python_api.h"
 #include "graph/size_context.h"
 #include "runtime/backends/interpreter.h"
@@ -204,8 +205,8 @@ class FxBuilder {
                             : Ref();
     Ref meta = kwargs ? Ref::Steal(PyObject_Call(bridge::TorchAttr("empty_strided"), args.get(), kwargs.get())) : Ref();
     if (!meta || fake_mode_ == Py_None) return meta;
-    static PyObject* const cpu = bridge::Call(bridge::TorchAttr("device"), {NewString("cpu").get()}).release();
-    return bridge::Call(bridge::TorchAttr("_subclasses.FakeTensor"), {fake_mode_, meta.get(), cpu});
+    return bridge::Call(bridge::TorchAttr("_subclasses.FakeTensor"),
+                        {fake_mode_, meta.get(), bridge::DeviceObject(tensor.device)});
   }
 
   bool Annotate(const Ref& node, TensorId id) const { return fake_mode_ == nullptr || SetExample(node, ExampleOf(id)); }

@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "bridge/python/ref.h"
-#include "bridge/torch/python_api.h"
 #include "bridge/torch/tensors.h"
 #include "graph/aten/lower.h"
 #include "runtime/backends/aten_graph.h"
@@ -17,6 +16,7 @@
 #include "runtime/backends/backends.h"
 #include "runtime/backends/checkpoint.h"
 #include "runtime/backends/control_flow.h"
+#include "runtime/backends/first_run.h"
 #include "runtime/backends/interpreter.h"
 #include "runtime/backends/plans.h"
 #include "runtime/backends/sized_graph.h"
@@ -55,20 +55,26 @@ absl::Status CheckViewsCanBeRebuilt(const tracer::Recording& recording, const gr
   return absl::OkStatus();
 }
 
+bool FitsOneDevice(const tracer::Recording& recording) {
+  graph::SizeContext sizes(recording.symbols, recording.hints);
+  const graph::SizeContext::Scope scope(&sizes);
+  return RequestFor(recording, recording.hints, {}).ok();
+}
+
 class NativeGraph final : public Variant {
  public:
-  NativeGraph(std::shared_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<codegen::Plan> plan,
-              const std::vector<int>& view_calls, std::span<const graph::Condition> conditions)
+  NativeGraph(std::shared_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<RunnablePlan> plan,
+              int device, const std::vector<int>& view_calls, std::span<const graph::Condition> conditions)
       : aten_(std::move(aten)),
         footprint_(aten_->footprint()),
         plan_(std::move(plan)),
-        release_gil_(IsWorthReleasingGil(*plan_)),
+        device_(device),
         views_(recording(), view_calls),
         version_bumps_(VersionBumps(recording(), lowered, view_calls)),
         outputs_(std::move(lowered.outputs)),
         opaque_calls_(std::move(lowered.opaque_calls)),
         conditions_(conditions.begin(), conditions.end()),
-        buffers_(OutputTensors(lowered.graph)) {}
+        buffers_(OutputTensors(lowered.graph, device)) {}
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
     InputData input_data;
@@ -82,11 +88,11 @@ class NativeGraph final : public Variant {
       if (!buffers.Allocate(buffer, symbols)) return checkpoint.Fail(/*undoable=*/true);
     }
 
-    AtenHost host(recording(), opaque_calls_, symbols);
-    const codegen::RunStatus status = host.Run(*plan_, input_data.addresses, buffers.addresses, release_gil_);
-    if (status != codegen::RunStatus::kOk) {
-      if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
-      return checkpoint.Fail(!host.made_external_call() || footprint_.journaled);
+    AtenHost host(recording(), opaque_calls_, symbols, device_);
+    if (const RunnablePlan::Result result = plan_->Run(input_data.addresses, buffers.addresses, host);
+        result != RunnablePlan::Result::kOk) {
+      return checkpoint.Fail(result == RunnablePlan::Result::kFailed &&
+                             (!host.made_external_call() || footprint_.journaled));
     }
     for (const int input : version_bumps_) bridge::BumpVersion(footprint_.inputs[input].Tensor(inputs));
     if (!views_.empty()) return DeliverWithViews(inputs, symbols, buffers, outputs);
@@ -99,7 +105,7 @@ class NativeGraph final : public Variant {
            std::ranges::all_of(conditions_, [&](const auto& each) { return each.HoldsFor(symbols); });
   }
 
-  double RunsPerGeneration() const override { return RunsPerCompilation(*plan_); }
+  double RunsPerGeneration() const override { return plan_->RunsPerCompilation(); }
 
   GraphSummary Summary() const override {
     GraphSummary summary{.generated_kernels = plan_->kernel_count()};
@@ -109,9 +115,9 @@ class NativeGraph final : public Variant {
     return summary;
   }
 
-  void StartProfile() override { plan_->SetProfiling(true); }
+  void StartProfile() override { plan_->StartProfile(); }
 
-  std::vector<LaunchTime> TakeProfile() override { return TakeLaunchTimes(*plan_); }
+  std::vector<LaunchTime> TakeProfile() override { return plan_->TakeProfile(); }
 
  private:
   const tracer::Recording& recording() const { return aten_->recording(); }
@@ -141,8 +147,8 @@ class NativeGraph final : public Variant {
 
   const std::shared_ptr<AtenGraph> aten_;
   const Footprint& footprint_;
-  const std::unique_ptr<codegen::Plan> plan_;
-  const bool release_gil_;
+  const std::unique_ptr<RunnablePlan> plan_;
+  const int device_;
   const Interpreter views_;
   const std::vector<int> version_bumps_;
   const std::vector<OutputSource> outputs_;
@@ -154,10 +160,12 @@ class NativeGraph final : public Variant {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Variant>> GenerateKernels(const std::shared_ptr<AtenGraph>& aten,
-                                                         std::span<const int64_t> hints) {
+                                                         std::span<const int64_t> hints, NativeOptions options) {
   const tracer::Recording& recording = aten->recording();
   graph::SizeContext sizes(recording.symbols, hints);
   const graph::SizeContext::Scope scope(&sizes);
+  const absl::StatusOr<PlanRequest> request = RequestFor(recording, hints, options);
+  if (!request.ok()) return request.status();
   // A plan holds its writes back, and would lose them if the custom op raised.
   if (aten->footprint().first_external != Footprint::kNever && !aten->footprint().written.empty()) {
     return absl::UnimplementedError("the graph both calls a custom op and writes to its inputs");
@@ -168,17 +176,23 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateKernels(const std::shared_ptr<A
   if (!lowered.ok()) return lowered.status();
   if (absl::Status views = CheckViewsCanBeRebuilt(recording, *lowered); !views.ok()) return views;
 
-  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan = CompilePlan(lowered->graph, recording.symbols, hints);
+  absl::StatusOr<std::unique_ptr<RunnablePlan>> plan = CompilePlan(lowered->graph, *request);
   if (!plan.ok()) return plan.status();
   const std::vector<int> view_calls = ViewCalls(recording, ViewOutputs(recording, *lowered));
-  return std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), view_calls, sizes.conditions());
+  return WithFirstRunChecked(std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), request->device,
+                                                           view_calls, sizes.conditions()),
+                             aten, *request);
 }
 
-std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts) {
+std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts,
+                                             NativeOptions options) {
   LinkControlFlow(recording, RegionCode::kNative);
-  if (recording.needs_gradients || recording.HasMeasurements()) return CompileInPieces(std::move(recording), cuts);
+  if (recording.needs_gradients || recording.HasMeasurements() || !FitsOneDevice(recording))
+    return CompileInPieces(std::move(recording), cuts, options);
   const auto aten = std::make_shared<AtenGraph>(std::move(recording), "");
-  absl::StatusOr<std::unique_ptr<CompiledGraph>> native = GenerateForAllSizes(aten, GenerateKernels);
+  absl::StatusOr<std::unique_ptr<CompiledGraph>> native = GenerateForAllSizes(
+      aten,
+      [options](const auto& graph, std::span<const int64_t> hints) { return GenerateKernels(graph, hints, options); });
   if (native.ok()) return *std::move(native);
   return CompileForAten(aten->recording(), std::string(native.status().message()));
 }

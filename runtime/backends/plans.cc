@@ -3,69 +3,51 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "bridge/torch/tensors.h"
-#include "bridge/torch/thread_pool.h"
-#include "codegen/compile.h"
-#include "codegen/cpu/parallel_for.h"
+#include "graph/aten/op_table.h"
 
 namespace dynamo::runtime {
-namespace {
 
-// Below this, handing the GIL to a waiting thread and getting it back costs more than it frees.
-constexpr double kSecondsWorthReleasingGil = 20e-6;
-
-// Two pools of spinning threads would slow each other.
-void ShareTorchThreadPool() {
-  static constexpr codegen::cpu::ThreadPool kPool = {bridge::TorchThreadCount, bridge::TorchParallelFor};
-  if (bridge::HasTorchThreadPool()) codegen::cpu::SetThreadPool(&kPool);
-}
-
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<codegen::Plan>> CompilePlan(const graph::Graph& graph,
-                                                           std::span<const graph::Size> symbols,
-                                                           std::span<const int64_t> hints) {
-  ShareTorchThreadPool();
-  PyThreadState* thread = PyEval_SaveThread();
-  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan =
-      codegen::Compile(graph, {.symbols = {symbols.begin(), symbols.end()}, .hints = {hints.begin(), hints.end()}});
-  PyEval_RestoreThread(thread);
-  return plan;
-}
-
-bool IsWorthReleasingGil(const codegen::Plan& plan) { return plan.estimated_seconds() > kSecondsWorthReleasingGil; }
-
-double RunsPerCompilation(const codegen::Plan& plan) {
-  constexpr double kSecondsToCompileKernel = 10e-3;
-  constexpr double kSecondsToCall = 1e-6;
-  return kSecondsToCompileKernel * (plan.kernel_count() + 1) / (plan.estimated_seconds() + kSecondsToCall);
-}
-
-std::vector<LaunchTime> TakeLaunchTimes(codegen::Plan& plan) {
-  std::vector<LaunchTime> times;
-  for (codegen::LaunchProfile& launch : plan.Profile()) {
-    times.push_back({std::move(launch.description), launch.is_host_call, launch.seconds});
+absl::StatusOr<PlanRequest> RequestFor(const tracer::Recording& recording, std::span<const int64_t> hints,
+                                       NativeOptions options) {
+  const graph::aten::Program& program = recording.program;
+  PlanRequest request = {
+      .device = program.FirstCudaDevice(), .symbols = recording.symbols, .hints = hints, .options = options};
+  if (request.device == graph::aten::kCpu) return request;
+  for (size_t position = 0; position < recording.calls.size(); ++position) {
+    const graph::aten::Call& call = program.calls()[position];
+    if (!recording.calls[position].op->is_view &&
+        DeviceOfCall(program, call, recording.default_dtype) != request.device) {
+      return absl::UnimplementedError(
+          absl::StrCat(call.name, " cannot be part of code for ", bridge::DeviceName(request.device)));
+    }
   }
-  plan.SetProfiling(false);
-  return times;
+  for (int input = 0; input < std::ssize(program.inputs()); ++input) {
+    const int device = program.tensor(program.inputs()[input]).device;
+    if (device == graph::aten::kCpu) request.host_inputs.push_back(input);
+    if (device != graph::aten::kCpu && device != request.device)
+      return absl::UnimplementedError("the graph spans several GPUs");
+  }
+  return request;
 }
 
-bool Buffers::Allocate(graph::DType dtype, graph::SizeSpan sizes, graph::SizeSpan strides,
-                       std::span<const int64_t> symbols) {
-  const auto lengths = tracer::Constants(sizes, symbols);
-  const auto steps = tracer::Constants(strides, symbols);
-  tensors.push_back(bridge::NewTensor(static_cast<int>(dtype), lengths, steps));
+bool Buffers::Allocate(const graph::aten::Tensor& like, std::span<const int64_t> symbols) {
+  const auto lengths = tracer::Constants(like.layout.sizes, symbols);
+  const auto steps = tracer::Constants(like.layout.strides, symbols);
+  tensors.push_back(bridge::NewTensor(static_cast<int>(like.dtype), lengths, steps, like.device));
   if (!tensors.back()) return false;
-  const int64_t bytes = bridge::ElementSpan(lengths, steps) * ByteSize(dtype);
+  const int64_t bytes = bridge::ElementSpan(lengths, steps) * ByteSize(like.dtype);
   addresses.push_back(bridge::ReadableData(tensors.back().get(), bytes).value_or(nullptr));
   return true;
 }
 
-std::vector<graph::aten::Tensor> OutputTensors(const graph::Graph& graph) {
+std::vector<graph::aten::Tensor> OutputTensors(const graph::Graph& graph, int device) {
   std::vector<graph::aten::Tensor> tensors;
   for (const graph::Output& output : graph.outputs()) {
     tensors.push_back({.dtype = graph.dtype(output.value),
-                       .layout = {.sizes = graph.sizes(output.value), .strides = output.strides}});
+                       .layout = {.sizes = graph.sizes(output.value), .strides = output.strides},
+                       .device = device});
   }
   return tensors;
 }

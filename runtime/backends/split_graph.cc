@@ -47,7 +47,7 @@ Ref ExampleOf(const AtenGraph& whole, TensorId id, PyObject* const* passed) {
   const graph::aten::Tensor& tensor = recording.program.tensor(id);
   const Ref empty =
       bridge::NewTensor(static_cast<int>(tensor.dtype), tracer::Constants(tensor.layout.sizes, recording.hints),
-                        tracer::Constants(tensor.layout.strides, recording.hints));
+                        tracer::Constants(tensor.layout.strides, recording.hints), tensor.device);
   Ref zeros = bridge::CallMethod(empty.get(), "zero_");
   if (!recording.requires_grad[id.index]) return zeros;
   // A leaf could not be written to.

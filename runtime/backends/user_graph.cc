@@ -63,7 +63,7 @@ class UserGraph final : public CompiledGraph {
     {
       const bridge::ModeRestorer modes;
       bridge::SetGradEnabled(aten_.recording().grad_enabled);
-      bridge::SetAutocastEnabled(false);
+      const bridge::NoAutocast no_autocast;
       callable_ = Ref::Steal(PyObject_Call(backend, args.get(), kwargs));
     }
     checkpoint.Restore();

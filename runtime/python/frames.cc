@@ -32,8 +32,9 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
   PyObject* listener = nullptr;
   PyObject* verifier = Py_None;
   PyObject* dynamic = Py_None;
-  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|OO", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
-                       &region, &failed, &exported, &filter, &listener, &verifier, &dynamic) == 0) {
+  int cuda_graphs = 0;
+  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|OOp", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
+                       &region, &failed, &exported, &filter, &listener, &verifier, &dynamic, &cuda_graphs) == 0) {
     return nullptr;
   }
   auto options = std::make_shared<CompileOptions>(
@@ -48,7 +49,8 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
                      .guard_filter = OrNull(filter),
                      .listener = listener != Py_None ? Unbox<CaptureListener>(listener) : nullptr,
                      .verifier = OrNull(verifier),
-                     .dynamic = dynamic != Py_None ? std::optional(dynamic == Py_True) : std::nullopt});
+                     .dynamic = dynamic != Py_None ? std::optional(dynamic == Py_True) : std::nullopt,
+                     .cuda_graphs = cuda_graphs != 0});
   return PyErr_Occurred() != nullptr ? nullptr : Box(std::move(options)).release();
 }
 

@@ -47,7 +47,8 @@ graph::DType ReadDtype(const Datum& data) {
 }
 
 Datum WriteTensor(const Program& program, TensorId id) {
-  const auto& [dtype, layout, storage] = program.tensor(id);
+  const auto& [dtype, layout, storage, device] = program.tensor(id);
+  if (device != graph::aten::kCpu) Refuse("code for CUDA tensors cannot be stored");
   const TensorId base = program.storage(storage).base;
   return Datum::Dict({{"dtype", WriteDtype(dtype)},
                       {"sizes", Datum::List(layout.sizes, WriteSize)},

@@ -61,6 +61,7 @@ Source ReadSource(const Datum& data) {
 }
 
 Datum WriteFacts(const TensorFacts& facts) {
+  if (facts.device() != bridge::kCpu) Refuse("code for CUDA tensors cannot be stored");
   return Datum::Dict({{"dtype", Ref::Borrow(facts.dtype())},
                       {"sizes", Datum::List(facts.sizes())},
                       {"strides", Datum::List(facts.strides())},

@@ -1,4 +1,4 @@
-"""Repositories for the C++ libraries of the conda-forge prefix, whose versions //tools/toolchain:env.txt pins."""
+"""Repositories for the C++ libraries of the conda-forge prefix, whose versions //tools/toolchain pins."""
 
 load(":install.bzl", "INSTALL_ENVIRON", "install")
 
@@ -57,6 +57,13 @@ def _llvm_impl(ctx):
     libraries = result.stdout.strip().split(" ") + ["-l:libz.a", "-l:libzstd.a", "-ldl", "-lrt", "-pthread"]
     ctx.file("BUILD", _HEADER + _cc_library("llvm", linkopts = _linkopts(prefix, libraries)))
 
+def _nvrtc_impl(ctx):
+    prefix = install(ctx, "nvrtc")
+    for path in ctx.path(prefix + "/lib").readdir():
+        if path.basename.startswith("libnvrtc"):
+            ctx.symlink(path, "lib/" + path.basename)
+    ctx.file("BUILD", _HEADER + "\nfilegroup(name = \"nvrtc\", srcs = glob([\"lib/*\"]))\n")
+
 def _onetbb_impl(ctx):
     prefix = install(ctx, "env")
     _link_headers(ctx, prefix, ["oneapi/tbb", "oneapi/tbb.h", "tbb"])
@@ -98,6 +105,7 @@ def _rapidcheck_impl(ctx):
 abseil = repository_rule(_abseil_impl, environ = INSTALL_ENVIRON)
 googletest = repository_rule(_googletest_impl, environ = INSTALL_ENVIRON)
 llvm = repository_rule(_llvm_impl, environ = INSTALL_ENVIRON)
+nvrtc = repository_rule(_nvrtc_impl, environ = INSTALL_ENVIRON)
 onetbb = repository_rule(_onetbb_impl, environ = INSTALL_ENVIRON)
 python = repository_rule(_python_impl, environ = INSTALL_ENVIRON)
 rapidcheck = repository_rule(_rapidcheck_impl, environ = INSTALL_ENVIRON)

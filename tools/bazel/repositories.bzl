@@ -1,7 +1,7 @@
 """The external repositories. Another workspace calls `cdynamo_repositories()` to depend on any of our libraries."""
 
 load(":compiler.bzl", "compiler")
-load(":prefix.bzl", "abseil", "googletest", "llvm", "onetbb", "python", "rapidcheck")
+load(":prefix.bzl", "abseil", "googletest", "llvm", "nvrtc", "onetbb", "python", "rapidcheck")
 load(":pypi.bzl", "pypi")
 load(":rule_sets.bzl", "native_rules_python", "rule_set")
 
@@ -35,6 +35,7 @@ def cdynamo_repositories(name = None):
     _declare(abseil, "abseil")
     _declare(googletest, "googletest")
     _declare(llvm, "llvm")
+    _declare(nvrtc, "nvrtc")
     _declare(onetbb, "onetbb")
     _declare(pypi, "cdynamo_pypi")
     _declare(python, "python")

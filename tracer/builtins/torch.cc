@@ -29,6 +29,11 @@ bool AvoidsAnotherCompilersGap(const Frame* frame) {
          absl::EndsWith(frame->code->file, "transformers/integrations/moe.py");
 }
 
+// On a GPU an optimizer would choose its `foreach` ops, which are ATen calls. Its plain loop becomes fused kernels.
+Ref NeitherFusedNorForeach(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) {
+  return bridge::NewTuple({Py_False, Py_False});
+}
+
 Ref IsCompiling(Tracer& t, PyObject* /*callee*/, Args& /*args*/) {
   return Bool(std::ranges::none_of(t.frames, AvoidsAnotherCompilersGap));
 }
@@ -115,6 +120,7 @@ void AddTorchModels(Registry& registry) {
   // Once PyTorch's compiler has run, every new nn.Module reports to it, which changes nothing that a program can see.
   registry.AddUnimported("torch/_dynamo/mutation_guard.py", "GenerationTracker.tag", Ignored);
   registry.Add("torch.nn.modules.lazy", "LazyModuleMixin._infer_parameters", InitializeLazyModule);
+  registry.Add("torch.optim.optimizer", "_default_to_fused_or_foreach", NeitherFusedNorForeach);
   add("Size", ShapeModel);
   add("device finfo iinfo _nn._parse_to", Concretely);
 

@@ -16,9 +16,18 @@
 namespace dynamo::tracer {
 namespace {
 
+// The change that the trace has made by `setter`, for the same device if that is the first of two arguments.
+auto FindChange(Tracer& t, PyObject* setter, PyObject* device = nullptr) {
+  return std::ranges::find_if(t.mode_changes, [&](const Tracer::ModeChange& change) {
+    return change.function.get() == setter &&
+           (device == nullptr || PyUnicode_Compare(change.arguments[0].get(), device) == 0);
+  });
+}
+
 // The last change of each mode is all that needs replaying.
 void NoteChange(Tracer& t, PyObject* setter, const Args& args) {
-  std::erase_if(t.mode_changes, [setter](const Tracer::ModeChange& change) { return change.function.get() == setter; });
+  const auto earlier = FindChange(t, setter, args.Are(2) ? args[0] : nullptr);
+  if (earlier != t.mode_changes.end()) t.mode_changes.erase(earlier);
   t.mode_changes.push_back({Own(setter), args.positional});
 }
 
@@ -30,23 +39,34 @@ Ref SetMode(Tracer& t, PyObject* callee, Args& args) {
   return result;
 }
 
-// Whether the arguments name the CPU, whose autocast state alone is guarded and restored.
-Maybe<bool> IsAboutCpu(Tracer& t, const Args& args, size_t count) {
+// The device that the first of `count` arguments names, or an empty name.
+Maybe<std::string> DeviceNamed(Tracer& t, const Args& args, size_t count) {
   const Ref device = args.Are(count) ? CD_TRY(Force(t, args[0])) : None();
-  return PyUnicode_Check(device.get()) && PyUnicode_CompareWithASCIIString(device.get(), "cpu") == 0;
+  return PyUnicode_Check(device.get()) ? bridge::Str(device.get()) : "";
 }
 
+bool IsAboutDtype(PyObject* callee) {
+  return absl::EndsWith(reinterpret_cast<PyCFunctionObject*>(callee)->m_ml->ml_name, "dtype");
+}
+
+// Only the CPU's state is always guarded.
 Ref GetAutocast(Tracer& t, PyObject* callee, Args& args) {
-  return CD_TRY(IsAboutCpu(t, args, 1)) ? Concretely(t, callee, args) : Polled(t, callee, args);
+  const std::string device = CD_TRY(DeviceNamed(t, args, 1));
+  PyObject* setter = bridge::TorchAttr(IsAboutDtype(callee) ? "set_autocast_dtype" : "set_autocast_enabled");
+  // Without an argument, these are about CUDA.
+  const Ref name = bridge::NewString(args.Are(0) ? "cuda" : device);
+  const bool is_known = device == "cpu" || FindChange(t, setter, name.get()) != t.mode_changes.end();
+  return is_known ? Concretely(t, callee, args) : Polled(t, callee, args);
 }
 
-// Autocast for another device affects no CPU operation, and `with autocast(...)` puts it back.
+// Autocast for any other device affects no recorded operation, and `with autocast(...)` puts it back.
 Ref SetAutocast(Tracer& t, PyObject* callee, Args& args) {
-  if (CD_TRY(IsAboutCpu(t, args, 2))) return SetMode(t, callee, args);
+  const std::string name = CD_TRY(DeviceNamed(t, args, 2));
+  if (name == "cpu" || name == "cuda") return SetMode(t, callee, args);
   if (!args.Are(2)) return Unmodelled(t, callee);
-  const bool is_dtype = absl::EndsWith(reinterpret_cast<PyCFunctionObject*>(callee)->m_ml->ml_name, "dtype");
   Args device = {args[0]};
-  const Ref getter = CD_TRY(bridge::Import("torch", is_dtype ? "get_autocast_dtype" : "is_autocast_enabled"));
+  const Ref getter =
+      CD_TRY(bridge::Import("torch", IsAboutDtype(callee) ? "get_autocast_dtype" : "is_autocast_enabled"));
   return CD_TRY(Is(t, CD_TRY(Polled(t, getter.get(), device)), args[1])) ? None() : Unmodelled(t, callee);
 }
 
@@ -69,7 +89,7 @@ Ref ChangeAutocastDepth(Tracer& t, PyObject* callee, Args& /*args*/) {
   return bridge::NewInt(t.autocast_depth + 1);
 }
 
-// The switches of attention kernels that only other devices have. No recorded call sees them, so only replay sets them.
+// The switch of the attention kernels that only other devices have. No recorded call sees it, so only replay sets it.
 Ref SetOtherAttention(Tracer& t, PyObject* callee, Args& args) {
   CD_TRY(ConvertArguments(t, args, Force));
   if (!args.Are(1) || !PyBool_Check(args[0])) return Unmodelled(t, callee);
@@ -81,7 +101,7 @@ Ref GetOtherAttention(Tracer& t, PyObject* callee, Args& args) {
   std::string_view kernel = reinterpret_cast<PyCFunctionObject*>(callee)->m_ml->ml_name;
   kernel = absl::StripSuffix(absl::StripPrefix(kernel, "_get_"), "_sdp_enabled");
   PyObject* setter = bridge::TorchAttr(absl::StrCat("_C._set_sdp_use_", kernel));
-  const auto change = std::ranges::find(t.mode_changes, setter, [](const auto& one) { return one.function.get(); });
+  const auto change = FindChange(t, setter);
   return change != t.mode_changes.end() ? change->arguments[0] : Polled(t, callee, args);
 }
 
@@ -139,7 +159,9 @@ void AddModeModels(Registry& registry) {
       "_get_default_device _is_torch_function_enabled _is_any_autocast_enabled is_anomaly_enabled get_num_threads "
       "_is_fwd_grad_enabled",
       Polled);
-  registry.Add("torch", "cuda.is_available cuda.is_initialized cuda.is_current_stream_capturing xpu.is_available",
+  registry.Add("torch",
+               "cuda.is_available cuda.is_initialized cuda.is_current_stream_capturing xpu.is_available "
+               "cuda.current_device cuda.is_bf16_supported cuda.get_device_capability",
                Polled);
 
   add("_set_grad_enabled set_autocast_cache_enabled", SetMode);
@@ -150,9 +172,9 @@ void AddModeModels(Registry& registry) {
   add("autocast_decrement_nesting", ChangeAutocastDepth<-1>);
 
   add("_get_flash_sdp_enabled _get_math_sdp_enabled", Concretely);
-  add("_set_sdp_use_flash _set_sdp_use_math", SetMode);
+  add("_set_sdp_use_flash _set_sdp_use_math _set_sdp_use_mem_efficient _set_sdp_use_cudnn", SetMode);
   add("_get_mem_efficient_sdp_enabled _get_cudnn_sdp_enabled _get_overrideable_sdp_enabled", GetOtherAttention);
-  add("_set_sdp_use_mem_efficient _set_sdp_use_cudnn _set_sdp_use_overrideable", SetOtherAttention);
+  add("_set_sdp_use_overrideable", SetOtherAttention);
 
   add("is_inference_mode_enabled", IsInferenceMode);
   registry.Add("torch", "inference_mode.__enter__", EnterInferenceMode);

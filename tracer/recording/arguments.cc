@@ -6,8 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "bridge/python/ref.h"
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
 #include "tracer/recording/stand_in.h"
@@ -140,6 +142,17 @@ bool AnyTensor(PyObject* value, absl::FunctionRef<bool(PyObject*)> test) {
   return std::ranges::any_of(Items(value), [&](PyObject* item) { return AnyTensor(item, test); });
 }
 
+absl::StatusOr<int> ToDevice(PyObject* device) {
+  const std::string name = bridge::Str(device);
+  if (name.starts_with("cpu")) return graph::aten::kCpu;
+  // Parsing such an argument has initialised CUDA.
+  int index = bridge::HasCuda() ? bridge::CurrentCudaDevice() : bridge::kCpu;
+  if (index != bridge::kCpu &&
+      (name == "cuda" || (name.starts_with("cuda:") && absl::SimpleAtoi(name.substr(5), &index))))
+    return index;
+  return absl::UnimplementedError(absl::StrCat("the device ", name, " is not supported"));
+}
+
 absl::StatusOr<Argument> ToArgument(const Operator::Parameter& parameter, PyObject* value,
                                     absl::FunctionRef<absl::StatusOr<TensorId>(PyObject*)> tensor_id) {
   static PyObject* const strided = TorchAttr("strided");
@@ -158,8 +171,8 @@ absl::StatusOr<Argument> ToArgument(const Operator::Parameter& parameter, PyObje
       if (value == strided || AsInt64(value) == 0) return std::monostate{};
       return absl::UnimplementedError(absl::StrCat("the layout ", bridge::Str(value), " is not supported"));
     case Type::kDevice:
-      if (bridge::Str(value).starts_with("cpu")) return std::monostate{};
-      return absl::UnimplementedError(absl::StrCat("the device ", bridge::Str(value), " is not supported"));
+      if (absl::Status status = ToDevice(value).status(); !status.ok()) return status;
+      return std::monostate{};
     case Type::kOther:
       break;
   }

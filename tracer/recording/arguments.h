@@ -25,7 +25,10 @@ bool AnyTensor(PyObject* value, absl::FunctionRef<bool(PyObject*)> test);
 // The same for a symbolic int.
 bool HasSymInt(PyObject* value);
 
-// Converts one argument of an op. Refuses devices other than the CPU, layouts other than strided, and pinned memory.
+// The CPU or a CUDA device. One without an index is the current one.
+absl::StatusOr<int> ToDevice(PyObject* device);
+
+// Converts one argument of an op. Refuses a device that ToDevice() does, layouts other than strided, and pinned memory.
 absl::StatusOr<graph::aten::Argument> ToArgument(
     const Operator::Parameter& parameter, PyObject* value,
     absl::FunctionRef<absl::StatusOr<graph::aten::TensorId>(PyObject*)> tensor_id);

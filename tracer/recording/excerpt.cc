@@ -24,7 +24,7 @@ class RegionBuilder {
     const auto [entry, added] = mapped_.try_emplace(id.index);
     if (added) {
       const graph::aten::Tensor& tensor = outer_.tensor(id);
-      entry->second = inner().AddInput(tensor.dtype, tensor.layout.sizes, tensor.layout.strides);
+      entry->second = inner().AddInput(tensor.dtype, tensor.layout.sizes, tensor.layout.strides, tensor.device);
       region_.sources.push_back(id);
     }
     return entry->second;
@@ -63,7 +63,7 @@ class RegionBuilder {
 
   Result Describe(const Call& call, const Call& copy, TensorId id) {
     const graph::aten::Tensor& tensor = outer_.tensor(id);
-    Result result{.dtype = tensor.dtype, .layout = tensor.layout};
+    Result result{.dtype = tensor.dtype, .layout = tensor.layout, .device = tensor.device};
     for (int i = 0; i < std::ssize(call.arguments); ++i) {
       const auto* source = std::get_if<TensorId>(&call.arguments[i]);
       if (source == nullptr || outer_.tensor(*source).storage != tensor.storage) continue;

@@ -138,7 +138,9 @@ class JointRecorder {
   graph::aten::Tensor DenseLike(const Ref& stand_in) const {
     const graph::aten::Tensor& tensor = log_.TensorOf(stand_in.get());
     const graph::aten::Layout layout = {tensor.layout.sizes, tensor.layout.strides, 0};
-    return {.dtype = tensor.dtype, .layout = IsDense(layout) ? layout : graph::aten::InFormat(layout.sizes)};
+    return {.dtype = tensor.dtype,
+            .layout = IsDense(layout) ? layout : graph::aten::InFormat(layout.sizes),
+            .device = tensor.device};
   }
 
   Ref Copy(PyObject* stand_in, const graph::aten::Layout& layout) {
@@ -171,7 +173,7 @@ absl::StatusOr<Joint> RecordJoint(const Recording& forward, const std::vector<bo
   const bridge::ModeRestorer restorer;
   const bridge::NoAnomalyDetection no_checks;
   const QuietScope quiet(modes.inference());
-  bridge::SetAutocastEnabled(false);
+  const bridge::NoAutocast no_autocast;
   JointRecorder recorder(forward, sizes);
   absl::StatusOr<Joint> joint = recorder.Record(expects_tangent);
   sizes = recorder.sizes();

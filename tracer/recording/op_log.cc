@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/tensor_facts.h"
@@ -38,17 +39,26 @@ absl::StatusOr<const Operator*> AtenOperator(std::string_view path) {
   return op;
 }
 
+// The keywords of a factory.
+PyObject* NewOptions(PyObject* dtype, int device) {
+  return device == graph::aten::kCpu ? Py_BuildValue("{sO}", "dtype", dtype)
+                                     : Py_BuildValue("{sOsO}", "dtype", dtype, "device", bridge::DeviceObject(device));
+}
+
 // What an op with a row returns, by its schema. A backward op returns None for the gradients that its rule leaves out,
-// which are those that its last argument, the `output_mask`, does not ask for.
+// which are those that its `output_mask` does not ask for. Any other rule may leave out the last results, which then
+// are None or 0.
 Ref StructureOf(const Operator& op, const graph::aten::Call& call, size_t result_count) {
   if (!op.returns_list && op.return_count <= 1) return Ref::Borrow(op.return_count == 0 ? Py_None : Py_Ellipsis);
   std::vector<PyObject*> markers(result_count, Py_Ellipsis);
-  if (!op.returns_list && std::cmp_less(result_count, op.return_count)) {
+  if (op.output_mask >= 0 && std::cmp_less(result_count, op.return_count)) {
     markers.clear();
-    for (const graph::Size wanted : std::get<graph::Sizes>(call.arguments.back())) {
+    for (const graph::Size wanted : std::get<graph::Sizes>(call.arguments[op.output_mask])) {
       markers.push_back(wanted != 0 ? Py_Ellipsis : Py_None);
     }
   }
+  while (!op.returns_list && std::ssize(markers) < op.return_count)
+    markers.push_back(op.returns_int[markers.size()] ? Py_False : Py_None);
   const Ref tuple = bridge::NewTuple(std::span<PyObject* const>(markers));
   return tuple && op.returns_list ? Ref::Steal(PySequence_List(tuple.get())) : tuple;
 }
@@ -56,6 +66,7 @@ Ref StructureOf(const Operator& op, const graph::aten::Call& call, size_t result
 // Copies `structure` with `next(path)` in place of each tensor or Ellipsis. Gives null if it holds anything else.
 Ref FillStructure(PyObject* structure, ResultPath& path, absl::FunctionRef<Ref(const ResultPath&)> next) {
   if (structure == Py_None) return Ref::Borrow(structure);
+  if (structure == Py_False && !path.empty()) return bridge::NewInt(0);
   if (structure == Py_Ellipsis || bridge::IsTensor(structure)) return next(path);
   if (!PyTuple_Check(structure) && !PyList_Check(structure)) return {};
   std::vector<Ref> items;
@@ -69,9 +80,10 @@ Ref FillStructure(PyObject* structure, ResultPath& path, absl::FunctionRef<Ref(c
 }
 
 // Graphs run with autocast off. In eager, an op with no autocast rule leaves it on for the ops that it calls.
+// Probes run on the CPU, whose autocast stands for a GPU's too.
 bool AutocastReachesInside(const Program& program, const graph::aten::Call& call, const PythonCall& python,
-                           const Probed& without_autocast) {
-  if (python.op->HasKernelFor("AutocastCPU")) return false;
+                           const Probed& without_autocast, bool on_cuda) {
+  if (python.op->HasKernelFor(on_cuda ? "AutocastCUDA" : "AutocastCPU")) return false;
   bridge::SetAutocastEnabled(true);
   const absl::StatusOr<Probed> probed = Probe(program, call, python);
   bridge::SetAutocastEnabled(false);
@@ -152,7 +164,8 @@ absl::StatusOr<Ref> OpLog::AddInput(PyObject* tensor, const Layout* symbolic) {
   if (!facts.ok()) return facts.status();
   graph::aten::Tensor metadata{.dtype = static_cast<graph::DType>(bridge::ScalarTypeOf(facts->dtype())),
                                .layout = {.sizes = {facts->sizes().begin(), facts->sizes().end()},
-                                          .strides = {facts->strides().begin(), facts->strides().end()}}};
+                                          .strides = {facts->strides().begin(), facts->strides().end()}},
+                               .device = facts->device()};
   if (symbolic != nullptr) metadata.layout = *symbolic;
   // Being a leaf is not guarded. It only decides whether a write is allowed, which autograd checks on each run.
   Gradient gradient = Gradient::kNone;
@@ -165,7 +178,8 @@ absl::StatusOr<Ref> OpLog::AddInput(PyObject* tensor, const Layout* symbolic) {
 absl::StatusOr<Ref> OpLog::AddInput(const graph::aten::Tensor& metadata, Gradient gradient, bool is_inference) {
   Ref stand_in = NewStandIn(metadata, gradient);
   if (!stand_in) return PythonFailure();
-  const TensorId id = recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides);
+  const TensorId id =
+      recording_.program.AddInput(metadata.dtype, metadata.layout.sizes, metadata.layout.strides, metadata.device);
   recording_.inputs.push_back({.is_inference = is_inference});
   const Entry traits = {.inference = is_inference, .began_with_gradient = gradient != Gradient::kNone};
   if (absl::Status status = Bind(id, stand_in, traits); !status.ok()) return status;
@@ -188,7 +202,7 @@ absl::StatusOr<Ref> OpLog::LiftConstant(PyObject* tensor) {
   if (!op.ok()) return op.status();
   if (is_number) {
     const Ref args = bridge::NewTuple({bridge::NewIntegerTuple({}).get(), bridge::CallMethod(tensor, "item").get()});
-    const Ref kwargs = args ? Ref::Steal(Py_BuildValue("{sO}", "dtype", facts->dtype())) : Ref();
+    const Ref kwargs = args ? Ref::Steal(NewOptions(facts->dtype(), facts->device())) : Ref();
     return kwargs ? Record(**op, args.get(), kwargs.get()) : PythonFailure();
   }
   const absl::StatusOr<Ref> input = AddConstant(tensor);
@@ -254,6 +268,7 @@ absl::StatusOr<OpLog::Pending> OpLog::ReadCall(const Operator& op, PyObject* arg
   pending.call.grad_enabled = bridge::GradEnabled();
   pending.python.op = &op;
   pending.python.location = static_cast<int>(recording_.locations.size()) - 1;
+  bool names_device = false;
   for (Py_ssize_t i = 0; i < std::ssize(op.parameters); ++i) {
     const Operator::Parameter& parameter = op.parameters[i];
     PyObject* passed = i < PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, i) : nullptr;
@@ -270,6 +285,15 @@ absl::StatusOr<OpLog::Pending> OpLog::ReadCall(const Operator& op, PyObject* arg
     const bool is_symbolic = !sizes_.symbols().empty() && HasSymInt(value);
     if (is_symbolic && std::holds_alternative<graph::aten::HostConstant>(*argument)) {
       return absl::UnimplementedError("an argument mixes symbolic sizes with other values");
+    }
+    if (parameter.type == Operator::Parameter::Type::kDevice && value != Py_None) {
+      // Another device may be current when the call is made again.
+      pending.device = ToDevice(value).value_or(graph::aten::kCpu);
+      if (pending.device != graph::aten::kCpu) passed = bridge::DeviceObject(pending.device);
+      names_device = true;
+    }
+    for (const TensorId id : TensorsIn(*argument)) {
+      if (!names_device && pending.device == graph::aten::kCpu) pending.device = recording_.program.tensor(id).device;
     }
     pending.python.arguments.push_back(Ref::Borrow(TensorsIn(*argument).empty() && !is_symbolic ? passed : Py_None));
     pending.call.arguments.push_back(*std::move(argument));
@@ -323,7 +347,9 @@ absl::Status OpLog::InferByProbing(Pending& pending) {
 
   absl::StatusOr<Probed> probed = Probe(recording_.program, pending.call, pending.python);
   if (!probed.ok()) return probed.status();
-  if (autocast_ && AutocastReachesInside(recording_.program, pending.call, pending.python, *probed)) {
+  const bool on_cuda = pending.device != graph::aten::kCpu;
+  if ((on_cuda ? cuda_autocast_ : cpu_autocast_) &&
+      AutocastReachesInside(recording_.program, pending.call, pending.python, *probed, on_cuda)) {
     return absl::UnimplementedError("autocast changes what it does inside");
   }
   const bool only_restrides = op.changes_metadata && !op.name.starts_with("resize_");
@@ -360,8 +386,7 @@ absl::Status OpLog::Reallocate(Pending& pending, TensorId id, const Layout& layo
   if (!empty.ok()) return empty.status();
   const Ref args = bridge::NewTuple({bridge::NewIntegerTuple(Constants(layout.sizes)).get(),
                                      bridge::NewIntegerTuple(Constants(layout.strides)).get()});
-  const Ref kwargs =
-      args ? Ref::Steal(Py_BuildValue("{sO}", "dtype", bridge::DtypeOf(static_cast<int>(old.dtype)))) : Ref();
+  const Ref kwargs = args ? Ref::Steal(NewOptions(bridge::DtypeOf(static_cast<int>(old.dtype)), old.device)) : Ref();
   const absl::StatusOr<Ref> fresh = kwargs ? Record(**empty, args.get(), kwargs.get()) : PythonFailure();
   if (!fresh.ok()) return fresh.status();
   const TensorId new_id = ids_.extract(fresh->get()).mapped();
@@ -407,6 +432,7 @@ absl::Status OpLog::CheckNothingToSave(const graph::aten::Call& call) const {
 }
 
 absl::StatusOr<Ref> OpLog::Append(Pending pending) {
+  for (Result& result : pending.results) result.device = pending.device;
   const graph::aten::Call& call = recording_.program.AddCall(std::move(pending.call), pending.results);
   PythonCall& python = recording_.calls.emplace_back(std::move(pending.python));
   for (size_t i = 0; i < pending.results.size(); ++i) {
@@ -469,7 +495,8 @@ absl::StatusOr<Recording> OpLog::Finish(absl::Span<PyObject* const> outputs) {
     recording_.outputs.push_back(found->second);
   }
   recording_.needs_gradients = recording_.needs_gradients || NeedsGradients();
-  if (recording_.needs_gradients || recording_.HasMeasurements()) recording_.requires_grad = RequiresGradByTensor();
+  if (recording_.needs_gradients || recording_.HasMeasurements() || UsesCuda())
+    recording_.requires_grad = RequiresGradByTensor();
   recording_.output_count = outputs.size();
   recording_.call_count = recording_.calls.size();
 

@@ -34,7 +34,10 @@ class OpLog {
                                        bool is_inference = false);
   void SetLocation(std::string_view file, int line);
   // Whether the caller of the ops that follow is under autocast, which a dispatch handler cannot see.
-  void SetAutocast(bool enabled) { autocast_ = enabled; }
+  void SetAutocast(bool on_cpu, bool on_cuda) {
+    cpu_autocast_ = on_cpu;
+    cuda_autocast_ = on_cuda;
+  }
   // Says that the ops that follow come from autograd, for those recorded so far.
   void BeginBackward() { in_backward_ = true; }
 
@@ -74,6 +77,7 @@ class OpLog {
   absl::StatusOr<graph::Size> MeasureItem(PyObject* stand_in);
 
   size_t call_count() const { return recording_.calls.size(); }
+  bool UsesCuda() const { return recording_.program.FirstCudaDevice() != graph::aten::kCpu; }
   absl::StatusOr<Recording> Finish(absl::Span<PyObject* const> outputs);
   // Keeps every input and symbol, and fills in only the program, its calls and its outputs.
   Recording FinishAsItIs(absl::Span<const bridge::Ref> outputs);
@@ -94,7 +98,8 @@ class OpLog {
     graph::aten::Call call;
     PythonCall python;
     std::vector<Result> results;
-    bridge::Ref structure;  // What the op returns, with a tensor or an Ellipsis for each result.
+    bridge::Ref structure;           // What the op returns, with a tensor or an Ellipsis for each result.
+    int device = graph::aten::kCpu;  // Of its fresh results.
   };
 
   absl::StatusOr<bridge::Ref> AddConstant(PyObject* tensor);
@@ -126,7 +131,8 @@ class OpLog {
   graph::SizeContext sizes_;
   const graph::SizeContext::Scope scope_{&sizes_};
   bool inference_;
-  bool autocast_ = false;
+  bool cpu_autocast_ = false;
+  bool cuda_autocast_ = false;
   bool in_backward_ = false;
   bool measures_sizes_ = false;
   bool gave_input_history_ = false;

@@ -20,11 +20,13 @@ using graph::aten::TensorId;
 bool RequiresGrad(const Ref& tensor) { return bridge::IsTrue(bridge::GetAttr(tensor.get(), "requires_grad")); }
 
 Result FreshLike(const graph::aten::Tensor& tensor) {
-  return {.dtype = tensor.dtype, .layout = {.sizes = tensor.layout.sizes, .strides = tensor.layout.strides}};
+  return {.dtype = tensor.dtype,
+          .layout = {.sizes = tensor.layout.sizes, .strides = tensor.layout.strides},
+          .device = tensor.device};
 }
 
 Result Stacked(const graph::aten::Tensor& row, graph::Size count) {
-  Result result{.dtype = row.dtype, .layout = {.sizes = row.layout.sizes}};
+  Result result{.dtype = row.dtype, .layout = {.sizes = row.layout.sizes}, .device = row.device};
   result.layout.sizes.insert(result.layout.sizes.begin(), count);
   result.layout.strides = graph::ContiguousStrides(result.layout.sizes);
   return result;

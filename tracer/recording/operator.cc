@@ -73,12 +73,17 @@ std::unique_ptr<Operator> Read(PyObject* overload) {
   op->row = op->is_custom ? nullptr : graph::aten::FindOp(op->name);
   op->gradient_row = op->is_custom ? nullptr : graph::aten::FindGradientOp(op->name);
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(arguments.get()); ++i) {
-    op->parameters.push_back(ReadParameter(PyList_GET_ITEM(arguments.get(), i)));
+    const std::string own =
+        bridge::Str(op->parameters.emplace_back(ReadParameter(PyList_GET_ITEM(arguments.get(), i))).name);
+    if (own == "output_mask" || own == "grad_input_mask") op->output_mask = static_cast<int>(i);
   }
   op->return_count = static_cast<int>(PyList_GET_SIZE(returns.get()));
+  for (int k = 0; k < op->return_count; ++k)
+    op->returns_int.push_back(TypeText(PyList_GET_ITEM(returns.get(), k)) == "int");
   op->returns_list = op->return_count == 1 && absl::StrContains(TypeText(PyList_GET_ITEM(returns.get(), 0)), "List");
   op->is_view = IsTrue(GetAttr(overload, "is_view"));
-  op->is_composite = !op->is_custom && op->HasKernelFor("CompositeImplicitAutograd") && !op->HasKernelFor("CPU");
+  op->is_composite = !op->is_custom && op->HasKernelFor("CompositeImplicitAutograd") && !op->HasKernelFor("CPU") &&
+                     !op->HasKernelFor("CUDA");
   ReadTags(tags.get(), *op);
   return op;
 }

@@ -41,6 +41,8 @@ struct Operator {
   const graph::aten::OpRow* gradient_row = nullptr;
   std::vector<Parameter> parameters;
   int return_count = 0;
+  std::vector<bool> returns_int;  // By position among those.
+  int output_mask = -1;           // The position of the parameter that says which gradients it is to return.
   bool returns_list = false;
 
   bool is_custom = false;     // It is not PyTorch's own, so it may do anything.

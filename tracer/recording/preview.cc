@@ -17,7 +17,7 @@ using graph::aten::TensorId;
 // While it lives, ops run as a graph runs them, and nobody notices.
 class Unnoticed {
  public:
-  Unnoticed() { bridge::SetAutocastEnabled(false); }
+  Unnoticed() = default;
   ~Unnoticed() {
     bridge::DropException();
     random_state_.Restore();
@@ -27,13 +27,14 @@ class Unnoticed {
 
  private:
   const bridge::ModeRestorer modes_;
+  const bridge::NoAutocast no_autocast_;
   const QuietScope quiet_{bridge::Modes::Current().inference()};
   const bridge::RandomState random_state_ = bridge::RandomState::Capture();
 };
 
 Ref NewLike(const graph::aten::Tensor& tensor, std::span<const int64_t> hints) {
   return bridge::NewTensor(static_cast<int>(tensor.dtype), Constants(tensor.layout.sizes, hints),
-                           Constants(tensor.layout.strides, hints));
+                           Constants(tensor.layout.strides, hints), tensor.device);
 }
 
 Ref CopyOf(PyObject* tensor) {

@@ -92,9 +92,10 @@ class Trial {
       }
     }
     PythonCall python = python_;
-    for (size_t i = 0; on_meta_ && i < python.arguments.size(); ++i) {
+    for (size_t i = 0; i < python.arguments.size(); ++i) {
       const bool is_device = python.op->parameters[i].type == Operator::Parameter::Type::kDevice;
-      if (is_device && python.arguments[i]) python.arguments[i] = bridge::Call(TorchAttr("device"), {DeviceName()});
+      if (is_device && python.arguments[i] && (on_meta_ || python.arguments[i].get() != Py_None))
+        python.arguments[i] = bridge::Call(TorchAttr("device"), {DeviceName()});
     }
     const PythonArguments arguments = BuildArguments(
         call_, python, [&](TensorId id) { return SampleOf(id); },
@@ -105,7 +106,10 @@ class Trial {
   }
 
   absl::StatusOr<Probed> Describe(Ref returned) {
-    Probed probed{.is_guess = on_meta_};
+    const auto is_on_cuda = [&](const Sample& sample) {
+      return program_.tensor(sample.id).device != graph::aten::kCpu;
+    };
+    Probed probed{.is_guess = on_meta_ || std::ranges::any_of(samples_, is_on_cuda)};
     absl::Status status;
     AnyTensor(returned.get(), [&](PyObject* tensor) {
       absl::StatusOr<Result> result = DescribeResult(tensor);
@@ -260,13 +264,13 @@ std::optional<Probed> ProbeSymbolically(const graph::aten::Program& program, con
                                         const PythonCall& python) {
   if (python.op->is_view || python.op->changes_metadata || !HasSymbolicOperand(program, call)) return std::nullopt;
   std::optional<Probed> probed = TryPlainly(Trial(program, call, python, /*on_meta=*/true, Sizing::kSymbolic));
-  const std::optional<Probed> real = probed && CanRunOnZeros(program, call, *python.op)
-                                         ? TryPlainly(Trial(program, call, python, /*on_meta=*/false, Sizing::kHints))
-                                         : probed;
+  const bool runs_for_real = probed && CanRunOnZeros(program, call, *python.op);
+  const std::optional<Probed> real =
+      runs_for_real ? TryPlainly(Trial(program, call, python, /*on_meta=*/false, Sizing::kHints)) : probed;
   if (!probed || !real || probed->results.size() != real->results.size()) return std::nullopt;
   for (size_t i = 0; i < real->results.size(); ++i) {
     Result& result = probed->results[i];
-    if (!real->is_guess && !AdoptOrder(real->results[i], result)) return std::nullopt;
+    if (runs_for_real && !AdoptOrder(real->results[i], result)) return std::nullopt;
     if (result.kind == Result::Kind::kArgument) {
       result.layout = program.tensor(std::get<TensorId>(call.arguments[result.argument])).layout;
     }
@@ -299,7 +303,8 @@ absl::StatusOr<Probed> Probe(const graph::aten::Program& program, const graph::a
   random_state.Restore();
   if (returned) return trial.Describe(std::move(returned));
   const std::string meta_rejection = bridge::TakeExceptionText();
-  if (!rejection.empty()) return absl::InvalidArgumentError(rejection);
+  if (!rejection.empty() && program.FirstCudaDevice() == graph::aten::kCpu)
+    return absl::InvalidArgumentError(rejection);
   return absl::UnimplementedError(absl::StrCat("its meta kernel raised ", meta_rejection));
 }
 

@@ -11,7 +11,7 @@
 namespace dynamo::tracer {
 
 struct Probed {
-  bool is_guess = false;                     // A meta kernel answered.
+  bool is_guess = false;                     // Another kernel answered than the call's own.
   bridge::Ref returned;                      // What the op returned. Only its structure means anything.
   std::vector<graph::aten::Result> results;  // One per tensor in `returned`, depth first.
   // The written arguments whose layout the op changed, as it does to an `out=` tensor of the wrong size.
@@ -22,7 +22,8 @@ struct Probed {
 //
 // One of PyTorch's own ops runs on real tensors full of zeros. That gives the CPU kernel's true strides, which meta
 // kernels often miss, and spares their import of sympy. Where that is unsafe, too large or fails, and for all custom
-// ops, the meta kernel answers. Either answer is a prediction that whoever runs the call must check.
+// ops, the meta kernel answers. The CPU also answers for a GPU, where a kernel that objects to zeros would end the
+// process's use of the device. Any answer is a prediction that whoever runs the call must check.
 //
 // Symbolic sizes stay so if the meta kernel takes them, and agrees with the real run for their hints. Otherwise they
 // are pinned.

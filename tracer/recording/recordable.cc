@@ -26,7 +26,7 @@ constexpr std::string_view kSafeFunctions[] = {
     "__truediv__", "__floordiv__", "__ifloordiv__", "__mod__", "__imod__", "__matmul__", "__invert__", "__rand__",
     "__ror__", "__rxor__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__len__",
     "bfloat16", "bool", "byte", "cdouble", "cfloat", "char", "double", "float", "half", "int", "long", "short",
-    "cpu", "type", "element_size", "ndimension", "nelement", "dim", "numel", "size", "stride", "get_device",
+    "cpu", "cuda", "type", "element_size", "ndimension", "nelement", "dim", "numel", "size", "stride", "get_device",
     // These end in an op that needs data, which gives the user a better reason than "unknown function".
     "__bool__", "__nonzero__", "__complex__", "__float__", "__index__", "__int__", "__long__",
 };
@@ -48,6 +48,8 @@ constexpr std::string_view kUnsafeOps[] = {
     "set_", "storage_offset", "sym_storage_offset",
     // They have effects that their schemas do not show, or read global state.
     "_nnpack_available", "_print", "batch_norm_update_stats", "from_file", "is_vulkan_available",
+    // Their rows leave out results that only autograd should see.
+    "_scaled_dot_product_cudnn_attention", "_scaled_dot_product_efficient_attention", "_scaled_dot_product_flash_attention",
 };
 
 // Families that make other kinds of tensor, or reach for raw data above the dispatcher.

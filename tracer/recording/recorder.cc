@@ -19,6 +19,16 @@
 namespace dynamo::tracer {
 namespace {
 
+// On a GPU, `rms_norm` passes symbolic sizes on as if their bits were numbers, which are negative.
+bool HasMisreadSizes(const Operator& op, PyObject* args) {
+  if (op.name != "_fused_rms_norm" || PyTuple_GET_SIZE(args) < 2) return false;
+  PyObject* sizes = PyTuple_GET_ITEM(args, 1);
+  for (Py_ssize_t k = 0; PyList_Check(sizes) && k < PyList_GET_SIZE(sizes); ++k) {
+    if (PyLong_Check(PyList_GET_ITEM(sizes, k)) && PyLong_AsLongLong(PyList_GET_ITEM(sizes, k)) < 0) return true;
+  }
+  return false;
+}
+
 using bridge::Modes;
 using bridge::Ref;
 using bridge::RequiresGrad;
@@ -44,7 +54,9 @@ absl::Status CheckArguments(CallKind kind, PyObject* args, PyObject* kwargs) {
 
 // An op that is recorded whole skips its autograd and autocast kernels, so it must have no use for them.
 absl::Status CheckCanSkipKernels(const Modes& modes, PyObject* args, PyObject* kwargs) {
-  if (modes.autocast()) return absl::UnimplementedError("a custom op is called under autocast");
+  const auto is_cuda = [](PyObject* tensor) { return bridge::IsTrue(bridge::GetAttr(tensor, "is_cuda")); };
+  if (modes.autocast() || (bridge::AutocastEnabled(bridge::DeviceKind::kCuda) && AnyTensor(args, is_cuda)))
+    return absl::UnimplementedError("a custom op is called under autocast");
   const Ref keyword_values = Ref::Steal(kwargs != nullptr ? PyDict_Values(kwargs) : nullptr);
   if (modes.grad_enabled() && !modes.inference() &&
       (AnyTensor(args, RequiresGrad) || (keyword_values && AnyTensor(keyword_values.get(), RequiresGrad)))) {
@@ -75,6 +87,7 @@ bool IsShortLstm(const OpLog& log, const Modes& modes, PyObject* callable, PyObj
   if (modes.grad_enabled() || modes.autocast() || !IsStandIn(argument(kInput)) || !PyBool_Check(argument(kHasBiases))) {
     return false;
   }
+  if (log.TensorOf(argument(kInput)).device != graph::aten::kCpu) return false;
   const graph::Sizes& sizes = log.TensorOf(argument(kInput)).layout.sizes;
   const int64_t passes =
       bridge::ToInteger(Ref::Borrow(argument(kLayers))) * (argument(kBidirectional) == Py_True ? 2 : 1);
@@ -83,8 +96,8 @@ bool IsShortLstm(const OpLog& log, const Modes& modes, PyObject* callable, PyObj
          graph::HintOf(sizes[argument(kBatchFirst) == Py_True ? 1 : 0]) * passes <= kMaxSteps;
 }
 
-// Unless it needs gradients, eager has a kernel for this that returns a new contiguous tensor. On tensors like ours,
-// PyTorch expands it to a view of a 2-D pooling, which follows the input's layout.
+// On a CPU, unless it needs gradients, eager has a kernel for this that returns a new contiguous tensor. On tensors
+// like ours, PyTorch expands it to a view of a 2-D pooling, which follows the input's layout.
 bool IsMaxPool1d(PyObject* callable) {
   static PyObject* const spellings[] = {TorchAttr("max_pool1d"), TorchAttr("ops.aten.max_pool1d"),
                                         TorchAttr("ops.aten.max_pool1d.default")};
@@ -137,7 +150,7 @@ class Recorder::Impl {
     if (!status.ok()) return status;
 
     const size_t first_call = log_.call_count();
-    log_.SetAutocast(modes.autocast());
+    log_.SetAutocast(modes.autocast(), bridge::AutocastEnabled(bridge::DeviceKind::kCuda));
     const QuietScope quiet(log_.inference());
     Ref result = handler_.Intercept([&] {
       if (std::optional<Ref> resampled = ResampleSymbolically(log_, callable, args, kwargs))
@@ -158,7 +171,8 @@ class Recorder::Impl {
     if (out != nullptr && AnyTensor(out, [&](PyObject* tensor) { return !log_.WrittenSince(first_call, tensor); })) {
       return absl::UnimplementedError("it does not write to `out`");
     }
-    if (IsMaxPool1d(callable) && !RequiresGrad(result.get())) {
+    if (IsMaxPool1d(callable) && !RequiresGrad(result.get()) &&
+        log_.TensorOf(result.get()).device == graph::aten::kCpu) {
       return Copy(result.get(), graph::ContiguousStrides(log_.TensorOf(result.get()).layout.sizes));
     }
     if (kind_ == CallKind::kDataGetter) status = log_.MarkUnversioned(result.get());
@@ -212,7 +226,8 @@ class Recorder::Impl {
     const Operator* op = Operator::Of(overload);
     if (op == nullptr) return {};
     // C++ code that has not been taught symbolic sizes asks for plain ones this way.
-    if (op->name == "size" || op->name == "stride" || op->name == "numel" || op->name == "storage_offset") {
+    if (op->name == "size" || op->name == "stride" || op->name == "numel" || op->name == "storage_offset" ||
+        HasMisreadSizes(*op, args)) {
       return Ref::Steal(PyErr_Format(PyExc_RuntimeError, "it needs constant sizes"));
     }
     // Composite ops expand at autograd's key, which a call without tensors does not have.
@@ -300,6 +315,8 @@ Ref Recorder::PreviewOf(PyObject* stand_in) { return impl_->log().PreviewOf(stan
 absl::StatusOr<graph::Size> Recorder::MeasureItem(PyObject* stand_in) { return impl_->log().MeasureItem(stand_in); }
 
 void Recorder::MeasureSizes() { impl_->log().MeasureSizes(); }
+
+bool Recorder::UsesCuda() const { return impl_->log().UsesCuda(); }
 
 size_t Recorder::call_count() const { return impl_->log().call_count(); }
 

@@ -109,6 +109,8 @@ class Recorder {
 
   // The number of ATen calls so far.
   size_t call_count() const;
+  // Whether any tensor so far is on a CUDA device.
+  bool UsesCuda() const;
 
   // Ends the recording. `outputs` are stand-ins of this recorder, each at most once; one that is an input's stand-in
   // comes back from the graph as that very input.

@@ -1,5 +1,6 @@
 #include "tracer/recording/stand_in.h"
 
+#include "bridge/torch/cuda.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
 #include "bridge/torch/torch.h"
@@ -50,15 +51,14 @@ Ref NewStandIn(const graph::aten::Tensor& tensor, Gradient gradient) {
   if (gradient == Gradient::kWithHistory) return NewStandInWithHistory(tensor);
   static PyObject* const make = TorchAttr("Tensor._make_wrapper_subclass");
   static PyObject* const names = bridge::KeywordNames({"dtype", "device", "requires_grad", "storage_size"});
-  static PyObject* const cpu = bridge::Call(TorchAttr("device"), {bridge::Intern("cpu")}).release();
   // The storage claims to be vast, so that any later change of metadata fits. The recorder checks the real bounds.
   static PyObject* const storage_size = PyLong_FromLongLong(int64_t{1} << 60);
   const graph::aten::Layout& layout = tensor.layout;
   return bridge::CallWithKeywords(
       make,
       {StandInType(), NewSymIntTuple(layout.sizes).get(), NewSymIntTuple(layout.strides).get(),
-       NewSymInt(layout.offset).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)), cpu,
-       bridge::PyBoolean(gradient == Gradient::kLeaf), storage_size},
+       NewSymInt(layout.offset).get(), bridge::DtypeOf(static_cast<int>(tensor.dtype)),
+       bridge::DeviceObject(tensor.device), bridge::PyBoolean(gradient == Gradient::kLeaf), storage_size},
       names);
 }
 

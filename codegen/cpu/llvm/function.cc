@@ -30,6 +30,7 @@ class FunctionWriter {
       : kernel_(kernel), isa_(isa), ir_(ir), b_(ir.builder()) {}
 
   absl::Status Run() {
+    if (kernel_.threads != 1) return absl::InvalidArgumentError("the kernel is for a GPU");
     for (const Instruction& instruction : kernel_.instructions) {
       LlvmValues operands;
       for (kernel::ValueId operand : instruction.operands) operands.push_back(values_[operand]);
@@ -122,6 +123,11 @@ class FunctionWriter {
         break;
       case Opcode::kResult:
         return results_[instruction.immediate];
+      case Opcode::kThread:
+      case Opcode::kExchange:
+      case Opcode::kAtomicAdd:
+      case Opcode::kBarrier:
+        break;
     }
     return nullptr;
   }

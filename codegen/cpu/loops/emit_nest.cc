@@ -3,13 +3,13 @@
 #include <optional>
 #include <utility>
 
-#include "codegen/cpu/loops/dependences.h"
 #include "codegen/cpu/loops/loop_emitter.h"
-#include "codegen/cpu/loops/simplify_loops.h"
 #include "codegen/cpu/loops/strategy.h"
 #include "codegen/cpu/loops/template_emitter.h"
 #include "codegen/cpu/loops/tile_emitter.h"
 #include "codegen/kernel/builder.h"
+#include "codegen/loops/dependences.h"
+#include "codegen/loops/simplify_loops.h"
 
 namespace dynamo::codegen::cpu {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "codegen/cpu/loops/expr_emitter.h"
 #include "codegen/cpu/loops/row_passes.h"
+#include "codegen/loops/expr_emitter.h"
 #include "codegen/passes/legalize.h"
 
 namespace dynamo::codegen::cpu {

@@ -1,10 +1,10 @@
 // Emits the loops of a nest that has no template.
 #pragma once
 
-#include "codegen/cpu/loops/dependences.h"
 #include "codegen/cpu/loops/strategy.h"
 #include "codegen/fusion/loop_nest.h"
 #include "codegen/kernel/builder.h"
+#include "codegen/loops/dependences.h"
 
 namespace dynamo::codegen::cpu {
 

@@ -6,9 +6,9 @@
 
 #include <vector>
 
-#include "codegen/cpu/loops/dependences.h"
-#include "codegen/cpu/loops/expr_emitter.h"
 #include "codegen/fusion/loop_nest.h"
+#include "codegen/loops/dependences.h"
+#include "codegen/loops/expr_emitter.h"
 
 namespace dynamo::codegen::cpu {
 

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "codegen/cpu/loops/dependences.h"
 #include "codegen/cpu/templates/template.h"
 #include "codegen/fusion/loop_nest.h"
+#include "codegen/loops/dependences.h"
 
 namespace dynamo::codegen::cpu {
 

@@ -3,10 +3,10 @@
 #include <variant>
 #include <vector>
 
-#include "codegen/cpu/loops/expr_emitter.h"
 #include "codegen/cpu/templates/attention.h"
 #include "codegen/cpu/templates/convolution.h"
 #include "codegen/cpu/templates/matmul.h"
+#include "codegen/loops/expr_emitter.h"
 
 namespace dynamo::codegen::cpu {
 namespace {

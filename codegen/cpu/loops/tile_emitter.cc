@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "codegen/cpu/loops/expr_emitter.h"
+#include "codegen/loops/expr_emitter.h"
 
 namespace dynamo::codegen::cpu {
 namespace {

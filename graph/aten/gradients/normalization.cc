@@ -1,4 +1,4 @@
-// The gradients of softmax, the normalisation layers, and the activations that are not plainly elementwise.
+// The gradients of softmax, the normalisation layers, dropout, and the activations that are not plainly elementwise.
 
 #include <optional>
 
@@ -9,8 +9,9 @@ namespace {
 
 // (gradient, result, dim, input_dtype)
 Results SoftmaxRule(const Args& args) {
-  Cover(args.DTypeOr(3, args.dtype(1)) == args.dtype(1) && args.rank(1) > 0, "the op converted, or had no dimension");
-  return GradientOf<1>(args);
+  const DType dtype = args.DTypeOr(3, args.dtype(1));
+  Cover((dtype == args.dtype(1) || args.OnCuda()) && args.rank(1) > 0, "the op converted, or had no dimension");
+  return {Fresh(dtype, GradientOf<1>(args).front().layout)};
 }
 
 Values Softmax(const Site& site) {
@@ -40,26 +41,28 @@ struct Layer {
   std::optional<Expr> weight;
   Dims dims;  // Empty if the statistics were given.
   Dims shared_dims;
+  bool wants_all = false;  // The op has no `output_mask`.
 };
 
 Values LayerGradients(const Site& site, const Layer& layer) {
   const Expr& gradient = layer.gradient;
   const Expr standard = layer.centred * layer.inverse_deviation;
+  const auto wants = [&](int k) { return layer.wants_all || Wants(site, k); };
   Values values;
-  if (Wants(site, 0) && (layer.dims.empty() || layer.dims == layer.shared_dims)) {
+  if (wants(0) && (layer.dims.empty() || layer.dims == layer.shared_dims)) {
     // The weight is the same for all that share statistics, so the sums are those that the parameters need anyway.
     Expr inner = gradient;
     if (!layer.dims.empty()) {
       inner = gradient - gradient.Mean(layer.dims) - standard * (gradient * standard).Mean(layer.dims);
     }
     values.push_back(inner * (layer.weight ? layer.inverse_deviation * *layer.weight : layer.inverse_deviation));
-  } else if (Wants(site, 0)) {
+  } else if (wants(0)) {
     const Expr inner = layer.weight ? gradient * *layer.weight : gradient;
     values.push_back((inner - inner.Mean(layer.dims) - standard * (inner * standard).Mean(layer.dims)) *
                      layer.inverse_deviation);
   }
-  if (Wants(site, 1)) values.push_back((gradient * standard).Sum(layer.shared_dims));
-  if (Wants(site, 2)) values.push_back(gradient.Sum(layer.shared_dims));
+  if (wants(1)) values.push_back((gradient * standard).Sum(layer.shared_dims));
+  if (wants(2)) values.push_back(gradient.Sum(layer.shared_dims));
   return values;
 }
 
@@ -68,7 +71,7 @@ std::optional<Expr> Weight(const Site& site, int i, SizeSpan sizes) {
 }
 
 // (gradient, input, normalized_shape, mean, inverse_deviation, weight, bias, output_mask)
-Results LayerNormRule(const Args& args) { return LayerResults(args, args.dtype(3), args.Ints(2)); }
+Results LayerNormRule(const Args& args) { return LayerResults(args, args.dtype(args.OnCuda() ? 1 : 3), args.Ints(2)); }
 
 Values LayerNorm(const Site& site) {
   const int outer = site.rank(1) - static_cast<int>(site.Ints(2).size());
@@ -94,7 +97,7 @@ Values GroupNorm(const Site& site) {
 
 // (gradient, input, weight, running_mean, running_var, mean, inverse_deviation, training, eps, output_mask)
 Results BatchNormRule(const Args& args) {
-  return LayerResults(args, args.dtype(args.Flag(7) ? 5 : 3), {args.sizes(1)[1]});
+  return LayerResults(args, args.dtype(args.Has(2) ? 2 : args.Flag(7) ? 5 : 3), {args.sizes(1)[1]});
 }
 
 Values BatchNorm(const Site& site) {
@@ -107,6 +110,42 @@ Values BatchNorm(const Site& site) {
       site, {site.Wide(0), site.Wide(1) - site.Wide(training ? 5 : 3).Reshape(channels),
              inverse_deviation.Reshape(channels), Weight(site, 2, channels), training ? dims : Dims{}, dims});
 }
+
+// (input, gradient, weight, running_mean, running_var, mean, inverse_deviation, eps, reserve), always in training.
+Results CudnnBatchNormRule(const Args& args) {
+  const Result parameter = Contiguous(args.dtype(2), args.sizes(2));
+  return {GradientOf<0>(args).front(), parameter, parameter};
+}
+
+Values CudnnBatchNorm(const Site& site) {
+  const Sizes channels = With(Sizes(site.rank(0), 1), 1, site.sizes(0)[1]);
+  Dims dims = DimRange(1, site.rank(0));
+  dims.front() = 0;
+  return LayerGradients(site,
+                        {site.Wide(1), site.Wide(0) - site.Wide(5).Reshape(channels), site.Wide(6).Reshape(channels),
+                         Weight(site, 2, channels), dims, dims, /*wants_all=*/true});
+}
+
+// (gradient, input, normalized_shape, inverse_deviation, weight, output_mask)
+Results RmsNormRule(const Args& args) {
+  Results results = Wants(args, 0) ? GradientOf<1>(args) : Results();
+  if (Wants(args, 1)) results.push_back(Contiguous(args.dtype(1), args.Ints(2)));
+  return results;
+}
+
+Values RmsNorm(const Site& site) {
+  const int outer = site.rank(1) - static_cast<int>(site.Ints(2).size());
+  const Expr standard = site.Wide(1) * site.Wide(3);
+  const Expr inner = site.Has(4) ? site.Wide(0) * site.Wide(4) : site.Wide(0);
+  Values values;
+  if (Wants(site, 0))
+    values.push_back((inner - standard * (inner * standard).Mean(DimRange(outer, site.rank(1)))) * site.Wide(3));
+  if (Wants(site, 1)) values.push_back((site.Wide(0) * standard).Sum(DimRange(0, outer)));
+  return values;
+}
+
+// (gradient, mask, scale)
+Values Dropout(const Site& site) { return {site.Read(1).To(site.Wide(0).dtype()) * site.Wide(0) * site.Float(2)}; }
 
 // (gradient, input, dim)
 Values Glu(const Site& site) {
@@ -147,6 +186,9 @@ constexpr OpRow kRows[] = {
     {"native_layer_norm_backward", LayerNormRule, LayerNorm},
     {"native_group_norm_backward", GroupNormRule, GroupNorm},
     {"native_batch_norm_backward", BatchNormRule, BatchNorm},
+    {"cudnn_batch_norm_backward", CudnnBatchNormRule, CudnnBatchNorm},
+    {"_fused_rms_norm_backward", RmsNormRule, RmsNorm},
+    {"native_dropout_backward", GradientOf<0>, Dropout},
     {"glu_backward", GradientOf<1>, Glu},
     {"elu_backward", EluRule, Elu},
     {"_prelu_kernel_backward", PreluRule, Prelu},

@@ -39,7 +39,8 @@ Layout FollowReversed(const Args& args, SizeSpan sizes, DType common) {
 
 template <ScalarOp kOp>
 Expr Division(const In& x) {
-  if (!IsFloat(x.b.dtype())) Check(Ne(x.b, 0));
+  // On a GPU, eager gives some number and no error.
+  if (!IsFloat(x.b.dtype()) && !x.site.OnCuda()) Check(Ne(x.b, 0));
   return Apply(kOp, x.a, x.b);
 }
 

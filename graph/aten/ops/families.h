@@ -13,6 +13,7 @@ std::span<const PointwiseRow> ActivationRows();
 std::span<const PointwiseRow> BinaryRows();
 std::span<const PointwiseRow> UnaryRows();
 
+std::span<const OpRow> AttentionRows();
 std::span<const OpRow> CreationRows();
 std::span<const OpRow> IndexingRows();
 std::span<const OpRow> LossRows();

@@ -10,8 +10,9 @@ namespace {
 
 Results SoftmaxRule(const Args& args) {
   args.Dim(1);
-  Require(!args.Flag(2), "half_to_float is not supported on a CPU");
-  return {Contiguous(args.RequireType(0, kAnyFloat), args.sizes(0))};
+  const DType dtype = args.RequireType(0, kAnyFloat);
+  Require(!args.Flag(2) || (args.OnCuda() && dtype == DType::kF16), "half_to_float needs f16 on a GPU");
+  return {Contiguous(args.Flag(2) ? DType::kF32 : dtype, args.sizes(0))};
 }
 
 Results SafeSoftmaxRule(const Args& args) {
@@ -78,7 +79,9 @@ Results LayerNormRule(const Args& args) {
   const int outer = args.rank(0) - static_cast<int>(normalized.size());
   Require(!normalized.empty() && outer >= 0 && Part(args.sizes(0), outer) == normalized,
           "the normalized shape does not end the input's");
-  const Result statistic = Contiguous(ParameterType(args, {2, 3}, normalized),
+  const DType dtype = ParameterType(args, {2, 3}, normalized);
+  Require(!args.OnCuda() || dtype == args.dtype(0), "on a GPU the parameters must have the input's dtype");
+  const Result statistic = Contiguous(args.OnCuda() ? ComputeType(dtype) : dtype,
                                       Join(Part(args.sizes(0), 0, outer), Sizes(normalized.size(), 1)));
   return {Contiguous(args.dtype(0), args.sizes(0)), statistic, statistic};
 }
@@ -93,6 +96,27 @@ Values LayerNorm(const Site& site) {
   return {site.Has(3) ? y + site.Wide(3) : y + 0, mean, inverse_deviation};
 }
 
+// (input, normalized_shape, weight, eps) -> (output, inverse_deviation)
+Results RmsNormRule(const Args& args) {
+  const Sizes normalized = args.Ints(1);
+  const int outer = args.rank(0) - static_cast<int>(normalized.size());
+  Require(!normalized.empty() && outer >= 0 && Part(args.sizes(0), outer) == normalized,
+          "the normalized shape does not end the input's");
+  const DType dtype = ParameterType(args, {2}, normalized);
+  Cover(args.OnCuda() && dtype == args.dtype(0), "eager expands it");
+  return {Contiguous(dtype, args.sizes(0)),
+          Contiguous(ComputeType(dtype), Join(Part(args.sizes(0), 0, outer), Sizes(normalized.size(), 1)))};
+}
+
+Values RmsNorm(const Site& site) {
+  const Expr x = site.Wide(0);
+  const double least =
+      x.dtype() == DType::kF64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  const Expr mean_square = (x * x).Mean(DimRange(x.rank() - static_cast<int>(site.Ints(1).size()), x.rank()));
+  const Expr inverse_deviation = Rsqrt(mean_square + (site.Has(3) ? site.Float(3) : least));
+  return {site.Has(2) ? site.Wide(2) * (inverse_deviation * x) : inverse_deviation * x, inverse_deviation};
+}
+
 Results GroupNormRule(const Args& args) {
   const Layout& input = args.layout(0);
   const Size groups = args.Int(6);
@@ -103,7 +127,10 @@ Results GroupNormRule(const Args& args) {
   for (int i : {1, 2}) Cover(!args.Has(i) || IsContiguous(args.layout(i)), "eager ignores a parameter's strides");
   Require(groups > 0 && Mod(input.sizes[1], groups) == 0, "the groups do not divide the channels");
   const Result statistic = Contiguous(ParameterType(args, {1, 2}, {input.sizes[1]}), {input.sizes[0], groups});
-  return {Fresh(args.dtype(0), InFormat(input.sizes, format)), statistic, statistic};
+  Cover(!args.OnCuda() || (IsContiguous(input) && statistic.dtype == args.dtype(0)),
+        "on a GPU, eager needs a contiguous input and one dtype");
+  return {Fresh(args.dtype(0), InFormat(input.sizes, args.OnCuda() ? MemoryFormat::kContiguous : format)), statistic,
+          statistic};
 }
 
 Values GroupNorm(const Site& site) {
@@ -144,6 +171,10 @@ Results BatchNormRule(const Args& args) {
   const Dims parameters = {1, 2, kRunningMean, kRunningVariance};
   const Result statistic =
       Contiguous(ParameterType(args, parameters, {input.sizes[1]}), {args.Flag(kTraining) ? input.sizes[1] : 0});
+  if (args.OnCuda()) {
+    const Result saved = Contiguous(ComputeType(args.dtype(0)), {input.sizes[1]});
+    return {Fresh(args.dtype(0), Preserved(input)), saved, saved};
+  }
   // Eager's fast path, for contiguous operands, settles ambiguous layouts in its own way.
   MemoryFormat format = SuggestedFormat(input);
   const auto is_contiguous = [&](int i) { return !args.Has(i) || IsContiguous(args.layout(i)); };
@@ -153,6 +184,17 @@ Results BatchNormRule(const Args& args) {
     }
   }
   return {Fresh(args.dtype(0), InFormat(input.sizes, format)), statistic, statistic};
+}
+
+// A fourth result is room for cuDNN's backward pass, which ours has no use for.
+Results CudnnBatchNormRule(const Args& args) {
+  Require(args.OnCuda(), "the op has no kernel for the CPU");
+  const DType dtype = BatchNormRule(args).back().dtype;
+  const MemoryFormat format = SuggestedFormat(args.layout(0));
+  Cover(args.Has(1) && args.Has(2) && args.dtype(1) == dtype && IsContiguous(args.layout(0), format),
+        "the arguments are not those of batch_norm");
+  const Result saved = Contiguous(dtype, {args.Flag(kTraining) ? args.sizes(0)[1] : 0});
+  return {Fresh(args.dtype(0), InFormat(args.sizes(0), format)), saved, saved, Contiguous(DType::kU8, {0})};
 }
 
 void UpdateRunningStatistics(const Site& site, const Moments& batch, Size count) {
@@ -169,9 +211,11 @@ Values BatchNorm(const Site& site) {
   const Sizes channels = With(Sizes(x.rank(), 1), 1, x.size(1));
   if (!site.Flag(kTraining)) {
     const Expr inverse_deviation = Rsqrt(site.Wide(kRunningVariance) + site.Number(7)).Reshape(channels);
+    const Expr mean = site.Wide(kRunningMean).Reshape(channels);
+    const Expr y = ScaleAndShift(site, x, mean, inverse_deviation, channels);
     const Expr nothing = site.Constant(0, x.dtype());
-    return {ScaleAndShift(site, x, site.Wide(kRunningMean).Reshape(channels), inverse_deviation, channels), nothing,
-            nothing};
+    return site.row().rule == BatchNormRule && site.OnCuda() ? Values{y, mean, inverse_deviation}
+                                                             : Values{y, nothing, nothing};
   }
   Dims dims = DimRange(1, x.rank());
   dims.front() = 0;
@@ -180,6 +224,12 @@ Values BatchNorm(const Site& site) {
   const Expr inverse_deviation = site.Float(7) == 0 ? Where(Eq(variance, 0), 0, Rsqrt(variance)) : Rsqrt(variance);
   if (site.Has(kRunningMean)) UpdateRunningStatistics(site, batch, x.Count(dims));
   return {ScaleAndShift(site, x, batch.mean, inverse_deviation, channels), batch.mean, inverse_deviation};
+}
+
+Values CudnnBatchNorm(const Site& site) {
+  Values values = BatchNorm(site);
+  values.push_back(site.Constant(0, DType::kU8));
+  return values;
 }
 
 Results WeightNormRule(const Args& args) {
@@ -218,11 +268,15 @@ Values Glu(const Site& site) {
 }
 
 Results LogSigmoidRule(const Args& args) {
-  return Results(2, Contiguous(args.RequireType(0, kAnyFloat), args.sizes(0)));
+  const DType dtype = args.RequireType(0, kAnyFloat);
+  return args.OnCuda() ? Results{Fresh(dtype, Preserved(args.layout(0))), Contiguous(dtype, {0})}
+                       : Results(2, Contiguous(dtype, args.sizes(0)));
 }
 
 // The second result is what eager saves for the gradient.
-Values LogSigmoidBody(const Site& site) { return {LogSigmoid(site.Wide(0)), Exp(-Abs(site.Wide(0)))}; }
+Values LogSigmoidBody(const Site& site) {
+  return {LogSigmoid(site.Wide(0)), site.OnCuda() ? site.Constant(0, site.dtype(0)) : Exp(-Abs(site.Wide(0)))};
+}
 
 constexpr OpRow kRows[] = {
     {"_softmax", SoftmaxRule, Softmax},
@@ -231,6 +285,8 @@ constexpr OpRow kRows[] = {
     {"native_layer_norm", LayerNormRule, LayerNorm},
     {"native_group_norm", GroupNormRule, GroupNorm},
     {"native_batch_norm", BatchNormRule, BatchNorm, BatchNormEffects},
+    {"cudnn_batch_norm", CudnnBatchNormRule, CudnnBatchNorm, BatchNormEffects},
+    {"_fused_rms_norm", RmsNormRule, RmsNorm},
     {"_weight_norm_interface", WeightNormRule, WeightNorm},
     {"glu", GluRule, Glu},
     {"log_sigmoid_forward", LogSigmoidRule, LogSigmoidBody},

@@ -1,8 +1,7 @@
-// Sums of products: matrix multiplication, convolution and attention.
+// Sums of products: matrix multiplication and convolution.
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "graph/aten/ops/families.h"
 #include "graph/aten/ops/transposed_convolution.h"
@@ -129,6 +128,7 @@ op::Convolution ReadConvolution(const Args& args) {
 }
 
 MemoryFormat ConvolutionFormat(const Args& args) {
+  if (args.OnCuda() && args.dtype(0) == DType::kF64) return MemoryFormat::kContiguous;
   const auto as_image = [&](const Layout& layout) { return args.rank(0) == 3 ? Unsqueezed(layout, 2) : layout; };
   const bool is_copied = args.rank(0) == 3 && !IsContiguous(args.layout(0));
   const MemoryFormat input = SuggestedFormat(as_image(is_copied ? InFormat(args.sizes(0)) : args.layout(0)));
@@ -170,7 +170,8 @@ Results ConvolutionRule(const Args& args) {
   Require(!args.Has(2) || args.sizes(2) == Sizes{sizes[1]}, "there is not one bias per channel");
   for (int k = 0; k < args.rank(0) - 2; ++k) sizes.push_back(ConvolvedSize(args, convolution, k));
   // oneDNN takes all groups at once, and eager always gives it float32 windows of more than one pixel.
-  const bool is_one_call = groups == 1 || (dtype == DType::kF32 && !transposed && Product(Part(weight, 2)) > 1);
+  const bool is_one_call =
+      groups == 1 || args.OnCuda() || (dtype == DType::kF32 && !transposed && Product(Part(weight, 2)) > 1);
   const bool has_images = Product(Part(input, 2)) > 1 && Product(Part(sizes, 2)) > 1;
   Cover(is_one_call || has_images || ConvolutionFormat(args) == MemoryFormat::kContiguous,
         "the layout of one pixel depends on whether eager convolves the groups apart");
@@ -185,79 +186,9 @@ Values Convolution(const Site& site) {
   const Expr y = site.Flag(kTransposed)
                      ? TransposedConvolution(site.Wide(0), site.Wide(1), convolution, site.result_sizes())
                      : site.Wrap(site.builder().Convolution(site.Wide(0).id(), site.Wide(1).id(), convolution));
-  return {site.Has(2) ? y + site.Wide(2).Along(1, y.rank()) : y};
-}
-
-// (query, key, value, dropout_p, is_causal, attn_mask, scale) -> (output, logsumexp)
-constexpr int kMask = 5;
-
-Sizes ScoreSizes(const Args& args) { return With(args.sizes(0), 3, args.sizes(1)[2]); }
-
-Results AttentionRule(const Args& args) {
-  for (int i : {0, 1, 2}) {
-    Require(args.rank(i) == 4, "expected four dimensions");
-    Cover(args.layout(i).elements() > 0 && (args.layout(i).strides[3] == 1 || args.sizes(i)[3] == 1),
-          "a tensor is empty or has strided features");
-  }
-  args.RequireType(0, kAnyFloat);
-  const DType dtype = args.RequireSameType({1, 2});
-  const Sizes& query = args.sizes(0);
-  const Sizes& key = args.sizes(1);
-  Require(args.Float(3) == 0 && key == args.sizes(2) && key[0] == query[0] && key[3] == query[3] &&
-              Mod(query[1], key[1]) == 0,
-          "the query, key and value do not match");
-  if (args.Has(kMask)) {
-    Require(args.dtype(kMask) == dtype || args.dtype(kMask) == ComputeType(dtype), "the mask has another dtype");
-    Require((args.rank(kMask) == 2 || args.rank(kMask) == 4) && ExpandsTo(args.sizes(kMask), ScoreSizes(args)),
-            "the mask does not broadcast to the scores");
-  }
-  return {Fresh(dtype, Preserved(args.layout(0))), Fresh(ComputeType(dtype), InOrder(Part(query, 0, 3), {0, 2, 1}))};
-}
-
-// Only the gradient uses this, so it is usually dead.
-Expr AttentionLogSumExp(const Site& site, double scale) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Sizes& query = site.sizes(0);
-  const Sizes& key = site.sizes(1);
-  const Sizes transposed = {query[0], query[1], key[3], key[2]};
-  const Sizes at = Coordinates(transposed);
-  const Expr keys =
-      site.Wide(1).Reindex(transposed, {at[0], FloorDiv(at[1], FloorDiv(query[1], key[1])), at[3], at[2]});
-  Expr scores = Multiply(site.Wide(0), keys) * scale;
-  if (site.Flag(4)) {
-    scores = Where(site.Positions(scores.sizes(), 3) <= site.Positions(scores.sizes(), 2), scores, -kInfinity);
-  }
-  if (site.Has(kMask)) scores = scores + site.Wide(kMask);
-  const Expr total = LogSumExp(scores, {3});
-  return Where(Eq(total, -kInfinity), 0, total);
-}
-
-// Whether each run of `run` heads of `x` is one head repeated.
-bool RepeatsHeads(Expr x, Size run) {
-  const auto* view = x.builder().graph().producer(x.id()).As<op::Reindex>();
-  if (view == nullptr || Mod(x.size(1), run) != 0) return false;
-  Sizes first_of_run = Coordinates(x.sizes());
-  first_of_run[1] = FloorDiv(first_of_run[1], run) * run;
-  return SubstituteCoordinates(view->coordinates, first_of_run) == view->coordinates;
-}
-
-Values Attention(const Site& site) {
-  const double scale = site.Has(6) ? site.Float(6) : 1 / std::sqrt(static_cast<double>(site.sizes(0)[3].constant()));
-  Cover(!site.Flag(4) || static_cast<float>(scale) > 0, "eager scales the causal mask too");
-  std::optional<ValueId> mask;
-  if (site.Has(kMask)) mask = site.Wide(kMask).Expand(ScoreSizes(site)).id();
-  // Models with grouped queries often repeat keys and values themselves. The primitive can share them without a copy.
-  const Size heads = site.sizes(1)[1];
-  Size run = heads;
-  while (run > 1 && !(RepeatsHeads(site.Read(1), run) && RepeatsHeads(site.Read(2), run))) run -= 1;
-  Builder& builder = site.builder();
-  const auto shared = [&](int i) {
-    return site.Wrap(builder.Slice(site.Read(i).id(), 1, 0, FloorDiv(heads, run), run)).Wide().id();
-  };
-  const ValueId query = site.Wide(0).id();
-  const ValueId key = shared(1);
-  const ValueId output = builder.Attention(query, key, shared(2), mask, {scale, site.Flag(4)});
-  return {site.Wrap(output), AttentionLogSumExp(site, scale)};
+  if (!site.Has(2)) return {y};
+  // On a GPU, eager adds the bias to a result that it has rounded.
+  return {(site.OnCuda() ? y.To(site.result_dtype()).Wide() : y) + site.Wide(2).Along(1, y.rank())};
 }
 
 // (rows, matrices, offsets, bias, out_dtype), as in a mixture of experts. Eager pads each row of the result to 16
@@ -284,7 +215,6 @@ constexpr OpRow kRows[] = {
     {"_grouped_mm", GroupedProductRule},
     {"linalg_cross", CrossRule, Cross},
     {"convolution", ConvolutionRule, Convolution},
-    {"_scaled_dot_product_flash_attention_for_cpu", AttentionRule, Attention},
 };
 
 }  // namespace

@@ -84,6 +84,15 @@ Results Multinomial(const Args& args) {
   return {Contiguous(DType::kI64, With(args.sizes(0), args.rank(0) - 1, samples))};
 }
 
+// (input, p, train) -> (output, mask)
+Results Dropout(const Args& args) {
+  Cover(args.OnCuda() && args.layout(0).elements() > 0 && (!args.Has(2) || args.Flag(2)) && args.Float(1) > 0 &&
+            args.Float(1) < 1,
+        "eager takes a shortcut");
+  return {Fresh(args.RequireType(0, kAnyFloat), Preserved(args.layout(0))),
+          Fresh(DType::kBool, Preserved(args.layout(0)))};
+}
+
 constexpr OpRow kRows[] = {
     {"rand randn", Rand, nullptr, Draws},
     {"rand_like randn_like", RandLike, nullptr, Draws},
@@ -101,6 +110,7 @@ constexpr OpRow kRows[] = {
     {"normal.float_float", NormalOfNumbers, nullptr, Draws},
     {"exponential_", Exponential, nullptr, Draws},
     {"multinomial", Multinomial, nullptr, Draws},
+    {"native_dropout", Dropout, nullptr, Draws},
 };
 
 }  // namespace

@@ -204,6 +204,9 @@ Results RunningRule(const Args& args) {
 template <ReduceKind kKind>
 Values Running(const Site& site) {
   if (site.rank(0) == 0) return {site.Read(0)};
+  constexpr std::int64_t kLongestOnCuda = 1 << 15;
+  Cover(!site.OnCuda() || HintOf(site.sizes(0)[site.Dim(1)]) <= kLongestOnCuda,
+        "generated code gives a row only one block");
   return {site.Wrap(site.builder().Scan(kKind, Converted(site).id(), site.Dim(1)))};
 }
 

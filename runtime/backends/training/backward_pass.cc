@@ -11,6 +11,7 @@
 #include "codegen/backward/tangents.h"
 #include "runtime/backends/aten_call.h"
 #include "runtime/backends/aten_host.h"
+#include "runtime/backends/first_run.h"
 #include "runtime/backends/plans.h"
 #include "runtime/backends/training/gradient_flow.h"
 
@@ -106,7 +107,8 @@ class BackwardPass::Run final : public bridge::Derivative {
 
   bool AddTangent(PyObject* tangent, const graph::aten::Tensor& output, Operands& operands, Arrival& arrival) const {
     const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tangent);
-    if (!facts.ok() || facts->dtype() != bridge::DtypeOf(static_cast<int>(output.dtype)) ||
+    if (!facts.ok() || facts->device() != node_.device ||
+        facts->dtype() != bridge::DtypeOf(static_cast<int>(output.dtype)) ||
         !std::ranges::equal(facts->sizes(), tracer::Constants(output.layout.sizes, kept_.symbols()))) {
       return false;
     }
@@ -134,17 +136,26 @@ class BackwardPass::Run final : public bridge::Derivative {
         return false;
       }
     }
-    const Code* code = pass_->CodeFor(arrival, kept_.symbols());
+    Code* code = pass_->CodeFor(arrival, kept_.symbols());
+    if (code != nullptr && code->is_unchecked && bridge::IsStreamCapturing(node_.device)) return false;
     Buffers buffers;
     const auto allocate = [&](const graph::aten::Tensor& like) { return buffers.Allocate(like, kept_.symbols()); };
     if (code == nullptr || !std::ranges::all_of(code->buffers, allocate)) return false;
-    AtenHost host(node_.joint.recording, node_.opaque_calls, kept_.symbols());
-    if (host.Run(*code->plan, operands.addresses, buffers.addresses, IsWorthReleasingGil(*code->plan)) !=
-        codegen::RunStatus::kOk) {
-      return false;
-    }
+    AtenHost host(node_.joint.recording, node_.opaque_calls, kept_.symbols(), node_.device);
+    if (code->plan->Run(operands.addresses, buffers.addresses, host) != RunnablePlan::Result::kOk) return false;
     for (size_t k = 0; k < code->gradients.size(); ++k) gradients[code->gradients[k]] = std::move(buffers.tensors[k]);
+    if (code->is_unchecked) Check(*code, saved, tangents, gradients);
     return true;
+  }
+
+  // If ATen cannot run the forward pass again, as after an input has been modified, the check waits for a later run.
+  void Check(Code& code, Objects saved, Objects tangents, std::span<Ref> gradients) const {
+    const bridge::ExceptionStash stash;
+    std::vector<Ref> wanted(gradients.size());
+    if (!RunThroughAten(saved, tangents, wanted, /*create_graph=*/false)) return;
+    code.is_unchecked = false;
+    code.is_wrong = !AgreeRoughly(node_.joint.recording.program, wanted, gradients, Compared::kGradients);
+    if (code.is_wrong) std::ranges::copy(wanted, gradients.begin());
   }
 
   bool RunThroughAten(Objects saved, Objects tangents, std::span<Ref> gradients, bool create_graph) const {
@@ -191,13 +202,13 @@ std::shared_ptr<const bridge::Derivative> BackwardPass::Bind(std::shared_ptr<Bac
   return std::make_shared<Run>(std::move(pass), std::move(kept));
 }
 
-const BackwardPass::Code* BackwardPass::CodeFor(const Arrival& arrival, std::span<const int64_t> symbols) {
+BackwardPass::Code* BackwardPass::CodeFor(const Arrival& arrival, std::span<const int64_t> symbols) {
   const auto found = std::ranges::find_if(codes_, [&](const Code& code) {
     return code.arrival == arrival && (code.plan == nullptr || code.plan->Accepts(symbols));
   });
   if (found == codes_.end() && codes_.size() >= kMaxCodes) return nullptr;
-  const Code& code = found != codes_.end() ? *found : codes_.emplace_back(Generate(arrival, symbols));
-  return code.plan != nullptr ? &code : nullptr;
+  Code& code = found != codes_.end() ? *found : codes_.emplace_back(Generate(arrival, symbols));
+  return code.plan != nullptr && !code.is_wrong ? &code : nullptr;
 }
 
 BackwardPass::Code BackwardPass::Generate(const Arrival& arrival, std::span<const int64_t> symbols) const {
@@ -222,8 +233,15 @@ BackwardPass::Code BackwardPass::Generate(const Arrival& arrival, std::span<cons
   }
   const absl::StatusOr<graph::Graph> fitted = codegen::FitToTangents(graph_, strides, wanted);
   if (!fitted.ok()) return code;
-  code.buffers = OutputTensors(*fitted);
-  code.plan = CompilePlan(*fitted, forward.symbols, symbols).value_or(nullptr);
+  PlanRequest request = {
+      .device = node_.device, .symbols = forward.symbols, .hints = symbols, .options = node_.options};
+  for (int k = 0; k < std::ssize(saved_); ++k) {
+    if (saved_[k].is_input && node_.aten->footprint().inputs[saved_[k].index].device != node_.device)
+      request.host_inputs.push_back(k);
+  }
+  code.buffers = OutputTensors(*fitted, node_.device);
+  code.plan = CompilePlan(*fitted, request).value_or(nullptr);
+  code.is_unchecked = NeedsCheck(request);
   return code;
 }
 
@@ -233,14 +251,14 @@ int BackwardPass::kernel_count() const {
 
 void BackwardPass::StartProfile() {
   for (const Code& code : codes_) {
-    if (code.plan != nullptr) code.plan->SetProfiling(true);
+    if (code.plan != nullptr) code.plan->StartProfile();
   }
 }
 
 std::vector<LaunchTime> BackwardPass::TakeProfile() {
   std::vector<LaunchTime> times;
   for (const Code& code : codes_) {
-    if (code.plan != nullptr) std::ranges::move(TakeLaunchTimes(*code.plan), std::back_inserter(times));
+    if (code.plan != nullptr) std::ranges::move(code.plan->TakeProfile(), std::back_inserter(times));
   }
   return times;
 }

@@ -9,9 +9,9 @@
 
 #include "bridge/torch/autograd.h"
 #include "codegen/backward/partition.h"
-#include "codegen/plan/plan.h"
 #include "graph/aten/lower.h"
 #include "runtime/backends/aten_graph.h"
+#include "runtime/backends/runnable_plan.h"
 #include "runtime/backends/training/kept_inputs.h"
 #include "runtime/backends/training/stash.h"
 #include "tracer/recording/joint.h"
@@ -23,6 +23,8 @@ struct NodeLayout {
   std::shared_ptr<AtenGraph> aten;
   tracer::Joint joint;
   std::vector<graph::aten::OpaqueCall> opaque_calls;
+  int device = graph::aten::kCpu;
+  NativeOptions options;
   std::vector<Keeping> keeping;              // By input.
   std::vector<graph::aten::Tensor> outputs;  // Of the piece.
   std::vector<int> saved_outputs;
@@ -52,13 +54,15 @@ class BackwardPass {
 
   struct Code {
     Arrival arrival;
-    std::unique_ptr<codegen::Plan> plan;  // Null if there can be none.
-    std::vector<int> gradients;           // Those that it gives.
+    std::unique_ptr<RunnablePlan> plan;  // Null if there can be none.
+    std::vector<int> gradients;          // Those that it gives.
     std::vector<graph::aten::Tensor> buffers;
+    bool is_unchecked = false;
+    bool is_wrong = false;
   };
 
   // Null if the gradients must come from ATen.
-  const Code* CodeFor(const Arrival& arrival, std::span<const int64_t> symbols);
+  Code* CodeFor(const Arrival& arrival, std::span<const int64_t> symbols);
   Code Generate(const Arrival& arrival, std::span<const int64_t> symbols) const;
 
   const NodeLayout node_;

@@ -11,6 +11,7 @@
 #include "runtime/backends/aten_call.h"
 #include "runtime/backends/aten_host.h"
 #include "runtime/backends/checkpoint.h"
+#include "runtime/backends/first_run.h"
 #include "runtime/backends/native_graph.h"
 #include "runtime/backends/plans.h"
 #include "runtime/backends/training/backward_pass.h"
@@ -56,7 +57,7 @@ class EagerSaves {
 
 class ForwardPass final : public Variant {
  public:
-  ForwardPass(std::shared_ptr<BackwardPass> backward, std::unique_ptr<codegen::Plan> plan,
+  ForwardPass(std::shared_ptr<BackwardPass> backward, std::unique_ptr<RunnablePlan> plan,
               std::vector<int> version_bumps, std::span<const graph::Condition> conditions)
       : backward_(std::move(backward)),
         node_(backward_->node()),
@@ -75,11 +76,10 @@ class ForwardPass final : public Variant {
     if (!std::ranges::all_of(node_.outputs, allocate) || !node_.stash.Allocate(data.symbols, buffers)) {
       return checkpoint.Fail(/*undoable=*/true);
     }
-    AtenHost host(node_.joint.recording, node_.opaque_calls, data.symbols);
-    const codegen::RunStatus status = host.Run(*plan_, data.addresses, buffers.addresses, IsWorthReleasingGil(*plan_));
-    if (status != codegen::RunStatus::kOk) {
-      if (status != codegen::RunStatus::kHostFailed) PyErr_SetString(PyExc_RuntimeError, "a compiled kernel failed");
-      return checkpoint.Fail(/*undoable=*/true);
+    AtenHost host(node_.joint.recording, node_.opaque_calls, data.symbols, node_.device);
+    if (const RunnablePlan::Result result = plan_->Run(data.addresses, buffers.addresses, host);
+        result != RunnablePlan::Result::kOk) {
+      return checkpoint.Fail(/*undoable=*/result == RunnablePlan::Result::kFailed);
     }
     for (const int input : version_bumps_) bridge::BumpVersion(inputs[input]);
     if (!AttachNode(inputs, std::move(kept), buffers)) return RunResult::kRaised;
@@ -92,7 +92,7 @@ class ForwardPass final : public Variant {
            std::ranges::all_of(conditions_, [&](const auto& each) { return each.HoldsFor(symbols); });
   }
 
-  double RunsPerGeneration() const override { return RunsPerCompilation(*plan_); }
+  double RunsPerGeneration() const override { return plan_->RunsPerCompilation(); }
 
   GraphSummary Summary() const override {
     GraphSummary summary{.generated_kernels = plan_->kernel_count() + backward_->kernel_count()};
@@ -103,12 +103,12 @@ class ForwardPass final : public Variant {
   }
 
   void StartProfile() override {
-    plan_->SetProfiling(true);
+    plan_->StartProfile();
     backward_->StartProfile();
   }
 
   std::vector<LaunchTime> TakeProfile() override {
-    std::vector<LaunchTime> times = TakeLaunchTimes(*plan_);
+    std::vector<LaunchTime> times = plan_->TakeProfile();
     std::ranges::move(backward_->TakeProfile(), std::back_inserter(times));
     return times;
   }
@@ -138,7 +138,7 @@ class ForwardPass final : public Variant {
 
   const std::shared_ptr<BackwardPass> backward_;
   const NodeLayout& node_;
-  const std::unique_ptr<codegen::Plan> plan_;
+  const std::unique_ptr<RunnablePlan> plan_;
   const std::vector<int> version_bumps_;
   const std::vector<graph::Condition> conditions_;
 };
@@ -160,17 +160,25 @@ absl::StatusOr<graph::aten::Lowered> LowerJoint(const tracer::Joint& joint) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Variant>> GenerateForwardPass(const std::shared_ptr<AtenGraph>& aten,
-                                                             std::span<const int64_t> hints, const Border& border) {
+                                                             std::span<const int64_t> hints, const Border& border,
+                                                             NativeOptions options) {
   const tracer::Recording& recording = aten->recording();
   graph::SizeContext sizes(recording.symbols, hints);
   const graph::SizeContext::Scope scope(&sizes);
   absl::StatusOr<tracer::Joint> joint = tracer::RecordJoint(recording, border.expects_tangent, sizes);
   if (!joint.ok()) return joint.status();
-  if (joint->tangent_outputs.empty()) return GenerateKernels(aten, hints);
+  if (joint->tangent_outputs.empty()) return GenerateKernels(aten, hints, options);
+  absl::StatusOr<PlanRequest> request = RequestFor(joint->recording, hints, options);
+  if (!request.ok()) return request.status();
+  request->symbols = recording.symbols;
   absl::StatusOr<graph::aten::Lowered> lowered = LowerJoint(*joint);
   if (!lowered.ok()) return lowered.status();
 
-  NodeLayout node = {.aten = aten, .joint = *std::move(joint), .opaque_calls = std::move(lowered->opaque_calls)};
+  NodeLayout node = {.aten = aten,
+                     .joint = *std::move(joint),
+                     .opaque_calls = std::move(lowered->opaque_calls),
+                     .device = request->device,
+                     .options = options};
   const EagerSaves eager(node.joint);
   codegen::ForwardPart part;
   part.call_count = std::ranges::count_if(node.opaque_calls,
@@ -188,11 +196,11 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateForwardPass(const std::shared_p
   }
   absl::StatusOr<codegen::Partition> partition = codegen::PartitionJoint(lowered->graph, part);
   if (!partition.ok()) return partition.status();
-  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan = CompilePlan(partition->forward, recording.symbols, hints);
+  absl::StatusOr<std::unique_ptr<RunnablePlan>> plan = CompilePlan(partition->forward, *request);
   if (!plan.ok()) return plan.status();
 
-  node.outputs = OutputTensors(partition->forward);
-  node.stash = Stash(std::span(node.outputs).subspan(recording.outputs.size()));
+  node.outputs = OutputTensors(partition->forward, node.device);
+  node.stash = Stash(std::span(node.outputs).subspan(recording.outputs.size()), node.device);
   node.outputs.resize(recording.outputs.size());
   for (int k = 0; k < std::ssize(recording.outputs); ++k) {
     const auto is_this = [k](codegen::Partition::Saved saved) { return !saved.is_input && saved.index == k; };
@@ -201,9 +209,11 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateForwardPass(const std::shared_p
     }
   }
   std::vector<int> version_bumps = VersionBumps(recording, *lowered, {});
-  return std::make_unique<ForwardPass>(
-      std::make_shared<BackwardPass>(std::move(node), std::move(partition->saved), std::move(partition->backward)),
-      *std::move(plan), std::move(version_bumps), sizes.conditions());
+  return WithFirstRunChecked(
+      std::make_unique<ForwardPass>(
+          std::make_shared<BackwardPass>(std::move(node), std::move(partition->saved), std::move(partition->backward)),
+          *std::move(plan), std::move(version_bumps), sizes.conditions()),
+      aten, *request);
 }
 
 }  // namespace dynamo::runtime

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/backends/aten_graph.h"
+#include "runtime/backends/backends.h"
 #include "runtime/backends/sized_graph.h"
 
 namespace dynamo::runtime {
@@ -21,6 +22,7 @@ struct Border {
 // A Generator of code whose outputs are those of one autograd node. The backward pass is recorded now, to decide what
 // to save, and compiled when it first runs.
 absl::StatusOr<std::unique_ptr<Variant>> GenerateForwardPass(const std::shared_ptr<AtenGraph>& aten,
-                                                             std::span<const int64_t> hints, const Border& border);
+                                                             std::span<const int64_t> hints, const Border& border,
+                                                             NativeOptions options);
 
 }  // namespace dynamo::runtime

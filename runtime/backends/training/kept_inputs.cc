@@ -1,6 +1,5 @@
 #include "runtime/backends/training/kept_inputs.h"
 
-#include <algorithm>
 #include <optional>
 
 #include "bridge/torch/autograd.h"
@@ -20,12 +19,8 @@ int64_t VersionOf(const Ref& tensor) { return bridge::ToInteger(GetAttr(tensor.g
 }  // namespace
 
 KeptInputs::KeptInputs(const Footprint& footprint, const InputData& data)
-    : symbols_(data.symbols), inputs_(footprint.inputs.size()) {
+    : symbols_(data.symbols), inputs_(footprint.inputs.size()), written_(footprint, data) {
   if (footprint.draws_random) random_state_ = bridge::RandomState::Capture();
-  for (const int input : footprint.written) {
-    const char* bytes = static_cast<const char*>(data.addresses[input]);
-    inputs_[input].old_bytes.assign(bytes, bytes + footprint.inputs[input].SpanBytes(data));
-  }
 }
 
 bool KeptInputs::Keep(PyObject* const* inputs, std::span<const Keeping> keeping, std::vector<Ref>& saved) {
@@ -64,14 +59,13 @@ PyObject* KeptInputs::Current(int input, std::span<PyObject* const> saved) const
 Ref KeptInputs::Original(int input, const graph::aten::Tensor& like, std::span<PyObject* const> saved) const {
   static PyObject* const alias = bridge::TorchAttr("ops.aten.alias.default._op");
   const Input& kept = inputs_[input];
-  if (!kept.old_bytes.empty()) {
+  if (written_.Has(input)) {
     Buffers copy;
     if (!copy.Allocate(like, symbols_) ||
         !bridge::CallMethod(copy.tensors[0].get(), "copy_", {Current(input, saved)})) {
       return {};
     }
-    std::ranges::copy(kept.old_bytes, static_cast<char*>(copy.addresses[0]));
-    return copy.tensors[0];
+    return written_.CopyTo(input, copy.addresses[0]) ? copy.tensors[0] : Ref();
   }
   if (kept.witness && VersionOf(kept.witness) != kept.version) {
     return Ref::Steal(PyErr_Format(PyExc_RuntimeError,

@@ -4,12 +4,12 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "bridge/python/ref.h"
 #include "bridge/torch/random_state.h"
 #include "runtime/backends/footprint.h"
+#include "runtime/backends/snapshot.h"
 
 namespace dynamo::runtime {
 
@@ -43,7 +43,6 @@ class KeptInputs {
     bridge::Ref tensor;   // Unless it is saved.
     bridge::Ref witness;  // Has the version counter of a watched one.
     int64_t version = 0;
-    std::string old_bytes;  // Of a written one.
   };
 
   static bool Watch(PyObject* tensor, Input& input);
@@ -51,6 +50,7 @@ class KeptInputs {
   tracer::SymbolValues symbols_;
   bridge::RandomState random_state_;
   std::vector<Input> inputs_;
+  Snapshot written_;
 };
 
 // A saved tensor, or a copy if its strides have changed since. Assigning to `data` changes them, and no version.

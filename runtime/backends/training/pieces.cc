@@ -1,10 +1,13 @@
 #include "runtime/backends/training/pieces.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "graph/aten/op_table.h"
+#include "graph/size_context.h"
 #include "runtime/backends/interpreter.h"
 #include "tracer/recording/compound.h"
 
@@ -62,6 +65,7 @@ class Cutter {
   struct StorageState {
     bool is_changed = false;
     bool gains_history = false;
+    int last_piece = -1;  // That touches it.
   };
 
   const Call& CallAt(int position) const { return program_.calls()[position]; }
@@ -126,27 +130,33 @@ class Cutter {
     int earliest = first_open_;
     for (const TensorId id : sources) earliest = std::max(earliest, tensors_[id.index].piece);
     const auto is_changed = [&](TensorId id) { return StorageOf(id).is_changed; };
+    // A call may go before those for other devices, unless they touch what it or they change.
+    const std::optional<int> device = DeviceOfCall(program_, call, recording_.default_dtype);
+    int piece = last();
+    while (piece > 0 && !pieces_[piece].is_for_aten && devices_[piece] != device && !call.effects.random) --piece;
     if (call.effects.random || std::ranges::any_of(sources, is_changed) ||
         std::ranges::any_of(call.results, is_changed)) {
-      earliest = std::max(earliest, last());
+      earliest = std::max(earliest, piece);
+    }
+    for (const TensorId id : sources) {
+      if (is_changed(id)) earliest = std::max(earliest, StorageOf(id).last_piece);
     }
     const GradientFlow::Sinks& sinks = flow_.OfCall(position);
-    int piece = last();
     if (!sinks.empty() && piece >= 0 && !sinks_[piece].empty()) {
       const auto found = latest_.find(sinks);
       piece = found != latest_.end() ? found->second : -1;
     }
-    if (piece < earliest || pieces_[piece].is_for_aten) piece = last() + 1;
+    if (piece < earliest || pieces_[piece].is_for_aten || devices_[piece] != device) piece = last() + 1;
 
     const tracer::TensorIds aliased = IsView(position)                ? Operands(call)
                                       : flow_.WritesHistory(position) ? tracer::WrittenTensors(call)
                                                                       : tracer::TensorIds();
-    if (python.compound != nullptr || python.measurement || call.effects.external ||
+    if (!device || python.compound != nullptr || python.measurement || call.effects.external ||
         std::ranges::any_of(aliased, [&](TensorId id) { return OwnerOf(id) != piece; })) {
       piece = PieceForAten();
       first_open_ = piece;
     } else if (piece > last()) {
-      NewPiece();
+      NewPiece(*device);
     }
     if (!pieces_[piece].is_for_aten && !sinks.empty()) {
       sinks_[piece] = sinks;
@@ -155,7 +165,8 @@ class Cutter {
     Add(position, calls, sources, piece);
   }
 
-  void NewPiece() {
+  void NewPiece(int device = graph::aten::kCpu) {
+    devices_.push_back(device);
     pieces_.emplace_back();
     sinks_.emplace_back();
   }
@@ -171,6 +182,7 @@ class Cutter {
     pieces_[piece].calls.insert(pieces_[piece].calls.end(), calls.begin(), calls.end());
     for (const TensorId id : sources) {
       if (tensors_[id.index].piece != piece) Export(id);
+      StorageOf(id).last_piece = std::max(StorageOf(id).last_piece, piece);
     }
     const tracer::TensorIds operands = Operands(CallAt(position));
     for (const TensorId id : CallAt(position).results) {
@@ -189,6 +201,7 @@ class Cutter {
   std::vector<TensorState> tensors_;
   std::vector<StorageState> storages_;
   std::vector<Piece> pieces_;
+  std::vector<int> devices_;                              // By piece.
   std::vector<GradientFlow::Sinks> sinks_;                // By piece.
   absl::flat_hash_map<GradientFlow::Sinks, int> latest_;  // The last piece that has these.
   int first_open_ = 0;                                    // Earlier pieces take no more calls.
@@ -214,6 +227,8 @@ std::vector<TensorId> ObservedTensors(const tracer::Recording& recording) {
 
 std::vector<Piece> CutIntoPieces(const tracer::Recording& recording, const GradientFlow& flow,
                                  std::span<const int> barriers) {
+  graph::SizeContext sizes(recording.symbols, recording.hints);
+  const graph::SizeContext::Scope scope(&sizes);
   return Cutter(recording, flow).Cut(barriers);
 }
 

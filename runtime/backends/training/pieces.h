@@ -2,7 +2,7 @@
 //
 // All the differentiated calls of a piece get their gradients from the same outputs and hooks. So an output that feeds
 // another keeps its edge, and independent outputs can run backward apart. Views do not cross from piece to piece: each
-// makes those that it needs again.
+// makes those that it needs again. The calls of a piece are for one device.
 #pragma once
 
 #include <span>
@@ -17,8 +17,8 @@ namespace dynamo::runtime {
 struct Piece {
   std::vector<int> calls;  // Ascending.
   std::vector<graph::aten::TensorId> outputs;
-  // It has calls that measure, or that autograd has to see themselves: compound ones, custom ops, views that the user
-  // gets, and writes that change the history of a tensor from before the piece.
+  // It has calls that no device's code can make, that measure, or that autograd has to see themselves: compound ones,
+  // custom ops, views that the user gets, and writes that change the history of a tensor from before the piece.
   bool is_for_aten = false;
 };
 

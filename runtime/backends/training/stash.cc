@@ -24,10 +24,11 @@ int64_t Total(graph::SizeSpan values, std::span<const int64_t> symbols) {
   return total;
 }
 
-bool AppendAddresses(graph::SizeSpan values, std::span<const int64_t> symbols, PyObject* tensor,
+bool AppendAddresses(graph::SizeSpan values, std::span<const int64_t> symbols, PyObject* tensor, int device,
                      absl::InlinedVector<void*, 4>& addresses) {
+  const absl::StatusOr<bridge::TensorFacts> facts = bridge::TensorFacts::Of(tensor);
   const std::optional<void*> data =
-      bridge::TensorFacts::Of(tensor).ok() ? bridge::ReadableData(tensor, Total(values, symbols)) : std::nullopt;
+      facts.ok() && facts->device() == device ? bridge::ReadableData(tensor, Total(values, symbols)) : std::nullopt;
   if (!data) {
     PyErr_SetString(PyExc_RuntimeError, "a tensor that was saved for the backward pass has lost its memory");
     return false;
@@ -41,7 +42,7 @@ bool AppendAddresses(graph::SizeSpan values, std::span<const int64_t> symbols, P
 
 }  // namespace
 
-Stash::Stash(std::span<const graph::aten::Tensor> values) {
+Stash::Stash(std::span<const graph::aten::Tensor> values, int device) : device_(device) {
   int64_t filled = 0;
   for (const graph::aten::Tensor& value : values) {
     const graph::Size bytes = value.layout.elements() * ByteSize(value.dtype);
@@ -57,8 +58,8 @@ Stash::Stash(std::span<const graph::aten::Tensor> values) {
 bool Stash::Allocate(std::span<const int64_t> symbols, Buffers& buffers) const {
   for (const graph::Sizes& values : tensors_) {
     const bridge::Ref& tensor = buffers.tensors.emplace_back(
-        bridge::NewTensor(static_cast<int>(graph::DType::kU8), {Total(values, symbols)}, {1}));
-    if (!tensor || !AppendAddresses(values, symbols, tensor.get(), buffers.addresses)) return false;
+        bridge::NewTensor(static_cast<int>(graph::DType::kU8), {Total(values, symbols)}, {1}, device_));
+    if (!tensor || !AppendAddresses(values, symbols, tensor.get(), device_, buffers.addresses)) return false;
   }
   return true;
 }
@@ -66,7 +67,7 @@ bool Stash::Allocate(std::span<const int64_t> symbols, Buffers& buffers) const {
 bool Stash::Locate(std::span<const int64_t> symbols, std::span<PyObject* const> tensors,
                    absl::InlinedVector<void*, 4>& addresses) const {
   for (size_t k = 0; k < tensors_.size(); ++k) {
-    if (!AppendAddresses(tensors_[k], symbols, tensors[k], addresses)) return false;
+    if (!AppendAddresses(tensors_[k], symbols, tensors[k], device_, addresses)) return false;
   }
   return true;
 }

@@ -17,7 +17,7 @@ class Stash {
  public:
   Stash() = default;
   // The values are dense. Symbolic sizes need a current SizeContext, for their hints.
-  explicit Stash(std::span<const graph::aten::Tensor> values);
+  Stash(std::span<const graph::aten::Tensor> values, int device);
 
   size_t tensor_count() const { return tensors_.size(); }
 
@@ -28,6 +28,7 @@ class Stash {
               absl::InlinedVector<void*, 4>& addresses) const;
 
  private:
+  int device_ = graph::aten::kCpu;
   std::vector<graph::Sizes> tensors_;  // The bytes of each value, by tensor.
 };
 

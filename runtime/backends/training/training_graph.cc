@@ -28,8 +28,9 @@ std::vector<int> Barriers(const tracer::Recording& recording, std::span<const in
 
 class PieceCompiler {
  public:
-  PieceCompiler(const tracer::Recording& recording, std::span<const int> cuts)
+  PieceCompiler(const tracer::Recording& recording, std::span<const int> cuts, NativeOptions options)
       : recording_(recording),
+        options_(options),
         flow_(recording, ObservedTensors(recording)),
         pieces_(CutIntoPieces(recording, flow_, Barriers(recording, cuts))),
         requires_grad_(recording.requires_grad),
@@ -94,17 +95,20 @@ class PieceCompiler {
     }
     const bool differentiates = std::ranges::count(border.expects_tangent, true) > 0;
     region->recording.needs_gradients = differentiates;
-    absl::StatusOr<std::unique_ptr<CompiledGraph>> graph = GenerateForAllSizes(
-        std::make_shared<AtenGraph>(std::move(region->recording), ""),
-        [differentiates, border](const std::shared_ptr<AtenGraph>& aten, std::span<const int64_t> hints) {
-          return differentiates ? GenerateForwardPass(aten, hints, border) : GenerateKernels(aten, hints);
-        });
+    absl::StatusOr<std::unique_ptr<CompiledGraph>> graph =
+        GenerateForAllSizes(std::make_shared<AtenGraph>(std::move(region->recording), ""),
+                            [differentiates, border, options = options_](const std::shared_ptr<AtenGraph>& aten,
+                                                                         std::span<const int64_t> hints) {
+                              return differentiates ? GenerateForwardPass(aten, hints, border, options)
+                                                    : GenerateKernels(aten, hints, options);
+                            });
     if (!graph.ok()) return graph.status();
     stretch.graph = *std::move(graph);
     return absl::OkStatus();
   }
 
   const tracer::Recording& recording_;
+  const NativeOptions options_;
   const GradientFlow flow_;
   const std::vector<Piece> pieces_;
   std::vector<bool> requires_grad_;  // By tensor, when the piece at hand begins.
@@ -113,9 +117,9 @@ class PieceCompiler {
 
 class PiecewiseGraph final : public CompiledGraph {
  public:
-  PiecewiseGraph(tracer::Recording recording, std::span<const int> cuts)
+  PiecewiseGraph(tracer::Recording recording, std::span<const int> cuts, NativeOptions options)
       : aten_(std::move(recording), ""),
-        compiled_(CompilePieces(aten_.recording(), cuts)),
+        compiled_(CompilePieces(aten_.recording(), cuts, options)),
         pieces_(aten_.recording(), std::move(compiled_.stretches)) {}
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
@@ -167,17 +171,18 @@ class PiecewiseGraph final : public CompiledGraph {
 
 }  // namespace
 
-CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts) {
+CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts, NativeOptions options) {
   const auto whole = [&](const char* reason) { return CompiledPieces{{{.calls = NeededCalls(recording)}}, reason}; };
   if (recording.requires_grad.empty()) return whole("it is not known which tensors require gradients");
   if (recording.needs_gradients && std::ranges::any_of(recording.inputs, &tracer::ProgramInput::is_inference)) {
     return whole("autograd has to judge the use of an inference tensor");
   }
-  return PieceCompiler(recording, cuts).CompileAll();
+  return PieceCompiler(recording, cuts, options).CompileAll();
 }
 
-std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts) {
-  return std::make_unique<PiecewiseGraph>(std::move(recording), cuts);
+std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts,
+                                               NativeOptions options) {
+  return std::make_unique<PiecewiseGraph>(std::move(recording), cuts, options);
 }
 
 }  // namespace dynamo::runtime

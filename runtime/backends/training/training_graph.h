@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/backends/backends.h"
 #include "runtime/backends/compiled_graph.h"
 #include "runtime/backends/interpreter.h"
 #include "tracer/recording/recording.h"
@@ -18,7 +19,9 @@ struct CompiledPieces {
 };
 
 // The recording's control flow is linked. See CompileNative() for `cuts`.
-CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts = {});
-std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts);
+CompiledPieces CompilePieces(const tracer::Recording& recording, std::span<const int> cuts = {},
+                             NativeOptions options = {});
+std::unique_ptr<CompiledGraph> CompileInPieces(tracer::Recording recording, std::span<const int> cuts,
+                                               NativeOptions options);
 
 }  // namespace dynamo::runtime

@@ -21,6 +21,7 @@ _ARTIFACTS = {
     "graph": logging.DEBUG,
     "graph_code": logging.DEBUG,
     "graph_sizes": logging.DEBUG,
+    "output_code": logging.DEBUG,
     "recompiles_verbose": logging.DEBUG,
     "side_effects": logging.DEBUG,
     "trace_bytecode": logging.DEBUG,

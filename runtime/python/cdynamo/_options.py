@@ -13,6 +13,7 @@ _log = logging.getLogger("cdynamo")
 
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _OWN_OPTIONS = frozenset({"freezing"})
+_CUDA_GRAPHS = "triton.cudagraphs"
 
 
 def backend_keywords(backend: Backend | None, mode: str | None, options: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -33,11 +34,16 @@ def backend_keywords(backend: Backend | None, mode: str | None, options: Mapping
             _check_option(name)
     if backend is not None:
         return keywords
-    if "mode" in keywords:
+    if "mode" in keywords and not wants_cuda_graphs(mode, None):
         _log.info("mode=%r is ignored by the native backend.", mode)
     for name in options or ():
-        _log.info("The option %r is ignored by the native backend.", name)
+        if name != _CUDA_GRAPHS:
+            _log.info("The option %r is ignored by the native backend.", name)
     return {}
+
+
+def wants_cuda_graphs(mode: str | None, options: Mapping[str, Any] | None) -> bool:
+    return mode in ("reduce-overhead", "max-autotune") or bool(options and options.get(_CUDA_GRAPHS))
 
 
 def _check_mode(mode: str | None) -> None:

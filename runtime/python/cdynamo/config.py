@@ -40,6 +40,7 @@ force_parameter_static_shapes: bool = True
 capture_scalar_outputs: bool = _is_on("TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS")
 capture_dynamic_output_shape_ops: bool = False
 optimize_ddp: bool | str = True
+verify_cuda: bool = True
 _NATIVE = frozenset(__annotations__)
 
 caching_precompile: bool = _is_on("TORCH_CACHING_PRECOMPILE")

@@ -70,6 +70,7 @@ class _Settings:
     listener: object = None
     verify: bool | None = None
     dynamic: bool | None = None
+    cuda_graphs: bool = False
 
     def native(self) -> object:
         return frames.options(
@@ -85,6 +86,7 @@ class _Settings:
             self.listener,
             self._verifier(),
             self.dynamic,
+            self.cuda_graphs,
         )
 
     def _verifier(self) -> Callable[..., object] | None:
@@ -150,6 +152,7 @@ def _make_settings(
     others["dynamic"] = None if dynamic is None else bool(dynamic)
     limit = None if recompile_limit is None else int(min(recompile_limit, 2**31 - 1))
     keywords = _options.backend_keywords(resolved, mode, options)
+    others["cuda_graphs"] = resolved is None and _options.wants_cuda_graphs(mode, options)
     return _Settings(backend=resolved, backend_keywords=keywords, recompile_limit=limit, **others)
 
 

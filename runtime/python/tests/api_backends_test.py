@@ -121,9 +121,8 @@ def test_pytorchs_backends_train_as_eager_does(backend):
 @pytest.mark.parametrize(
     ("settings", "word"),
     [
-        ({"mode": "reduce-overhead"}, "reduce-overhead"),
+        ({"mode": "lite"}, "lite"),
         ({"options": {"freezing": True}}, "freezing"),
-        ({"options": {"triton.cudagraphs": True}}, "triton.cudagraphs"),
         ({"options": {"epilogue-fusion": False}}, "epilogue-fusion"),
         ({"backend": "eager", "options": {"anything": 1}}, "anything"),
     ],

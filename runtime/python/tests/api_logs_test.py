@@ -82,8 +82,8 @@ def test_level_of_dynamo_chooses_the_topics(name, logs_of):
 
 
 def test_ignored_setting_shows_under_dynamo(logs_of):
-    output = logs_of(lambda: cdynamo.compile(helper, mode="max-autotune"), dynamo=logging.INFO)
-    assert "max-autotune" in output and "ignored" in output
+    output = logs_of(lambda: cdynamo.compile(helper, mode="lite"), dynamo=logging.INFO)
+    assert "lite" in output and "ignored" in output
 
 
 def test_users_own_level_survives_set_logs(logs_of, caplog):

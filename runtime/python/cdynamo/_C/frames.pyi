@@ -16,6 +16,7 @@ def options(
     listener: object,
     verifier: _Hook,
     dynamic: bool | None,
+    cuda_graphs: bool,
     /,
 ) -> object:
     """A handle to `CompileOptions`. A negative limit stands for the setting."""

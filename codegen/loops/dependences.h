@@ -7,7 +7,7 @@
 #include "absl/types/span.h"
 #include "codegen/fusion/loop_nest.h"
 
-namespace dynamo::codegen::cpu {
+namespace dynamo::codegen {
 
 // The nest must outlive this.
 class Dependences {
@@ -31,4 +31,4 @@ class Dependences {
 // The expressions that the nest's sinks read.
 std::vector<ExprId> SinkInputs(const LoopNest& nest);
 
-}  // namespace dynamo::codegen::cpu
+}  // namespace dynamo::codegen

@@ -1,11 +1,11 @@
-#include "codegen/cpu/loops/expr_emitter.h"
+#include "codegen/loops/expr_emitter.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <vector>
 
-namespace dynamo::codegen::cpu {
+namespace dynamo::codegen {
 namespace {
 
 using graph::Atom;
@@ -188,4 +188,4 @@ Value ExprEmitter::Index(Size index, const Scope& scope, DType dtype, Value lane
   return varying ? varying + uniform : uniform;
 }
 
-}  // namespace dynamo::codegen::cpu
+}  // namespace dynamo::codegen

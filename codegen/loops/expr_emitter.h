@@ -7,7 +7,7 @@
 #include "codegen/fusion/loop_nest.h"
 #include "codegen/kernel/builder.h"
 
-namespace dynamo::codegen::cpu {
+namespace dynamo::codegen {
 
 // A point within loops. A loop's body works on a copy of the scope around it.
 struct Scope {
@@ -46,6 +46,8 @@ class ExprEmitter {
   void EmitSinks(size_t depth, Scope& scope);
   // The element that `access`, which has no offset, reaches in lane 0.
   kernel::Value Pointer(const Access& access, const Scope& scope);
+  // The element that `access` reaches, outside any vector loop.
+  kernel::Value Element(const Access& access, Scope& scope) { return Locate(access, scope).pointer; }
 
  private:
   // The elements of an access: lane i is at `pointer + offsets[i]` if there are offsets, else `pointer + i * stride`.
@@ -70,4 +72,4 @@ class ExprEmitter {
   kernel::Values pointers_;
 };
 
-}  // namespace dynamo::codegen::cpu
+}  // namespace dynamo::codegen

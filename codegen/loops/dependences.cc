@@ -1,6 +1,6 @@
-#include "codegen/cpu/loops/dependences.h"
+#include "codegen/loops/dependences.h"
 
-namespace dynamo::codegen::cpu {
+namespace dynamo::codegen {
 
 Dependences::Dependences(const LoopNest& nest) : nest_(nest), users_(nest.exprs.size()) {
   for (ExprId input : SinkInputs(nest)) ++users_[input];
@@ -40,4 +40,4 @@ std::vector<ExprId> SinkInputs(const LoopNest& nest) {
   return inputs;
 }
 
-}  // namespace dynamo::codegen::cpu
+}  // namespace dynamo::codegen

@@ -1,10 +1,10 @@
-#include "codegen/cpu/loops/simplify_loops.h"
+#include "codegen/loops/simplify_loops.h"
 
 #include <algorithm>
 #include <optional>
 #include <vector>
 
-namespace dynamo::codegen::cpu {
+namespace dynamo::codegen {
 namespace {
 
 using graph::Atom;
@@ -122,4 +122,4 @@ void SimplifyLoops(LoopNest& nest) {
   }
 }
 
-}  // namespace dynamo::codegen::cpu
+}  // namespace dynamo::codegen

@@ -1,0 +1,60 @@
+// Generated code for either kind of device, as graphs run it. Everything here needs the GIL.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/graph.h"
+#include "runtime/backends/aten_host.h"
+#include "runtime/backends/backends.h"
+#include "runtime/backends/compiled_graph.h"
+
+namespace dynamo::runtime {
+
+class RunnablePlan {
+ public:
+  // Both failures leave a Python error set.
+  enum class Result : uint8_t {
+    kOk,
+    kFailed,  // No input has been written.
+    kBroken,  // A device failed part way.
+  };
+
+  virtual ~RunnablePlan() = default;
+
+  virtual Result Run(std::span<void* const> inputs, std::span<void* const> outputs, AtenHost& host) const = 0;
+  virtual bool Accepts(std::span<const int64_t> symbols) const = 0;
+
+  virtual int kernel_count() const = 0;
+  // An estimate of how many runs take as long as compiling it.
+  virtual double RunsPerCompilation() const = 0;
+
+  virtual void StartProfile() = 0;
+  // Also ends profiling.
+  virtual std::vector<LaunchTime> TakeProfile() = 0;
+};
+
+struct PlanRequest {
+  int device = graph::aten::kCpu;
+  std::vector<int> host_inputs = {};  // Those on the CPU, if the plan is not.
+  std::span<const graph::Size> symbols = {};
+  std::span<const int64_t> hints = {};
+  NativeOptions options = {};
+};
+
+// Lets other threads run meanwhile.
+absl::StatusOr<std::unique_ptr<RunnablePlan>> CompilePlan(const graph::Graph& graph, const PlanRequest& request);
+// Its two halves.
+absl::StatusOr<std::unique_ptr<RunnablePlan>> CompileForCpu(const graph::Graph& graph, const PlanRequest& request);
+absl::StatusOr<std::unique_ptr<RunnablePlan>> CompileForCuda(const graph::Graph& graph, const PlanRequest& request);
+
+std::vector<LaunchTime> LaunchTimesOf(std::vector<codegen::LaunchProfile> profile);
+
+// Says on the logger `cdynamo.dynamo` that ATen runs what a GPU's generated code was to. Each `reason` is given once.
+void WarnOfFallback(std::string_view reason);
+
+}  // namespace dynamo::runtime
