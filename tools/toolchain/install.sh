@@ -2,8 +2,8 @@
 # Usage: install.sh COMPONENT
 #
 # Installs the packages listed in COMPONENT.txt unless they are already there, and prints their directory. `rules` lists
-# Debian packages and `pypi` PyPI ones; the others list conda-forge packages. Concurrent runs wait for each other, and a
-# component counts as installed only once its stamp is written, so an interrupted installation starts afresh.
+# Debian packages, `pypi` and `gpu_pack` PyPI ones, and the others conda-forge ones. Concurrent runs wait for each other,
+# and a component counts as installed only once its stamp is written, so an interrupted installation starts afresh.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -57,14 +57,14 @@ if ! cmp -s "$list" "$stamp"; then
   exec {lock}>"$prefix.lock"
   flock "$lock"
   if ! cmp -s "$list" "$stamp"; then
-    echo "cdynamo: installing ${packages[*]} in $prefix" >&2
+    echo "cdynamo: installing ${packages[*]%% --*} in $prefix" >&2
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     rm -f "$stamp"
     if [[ -d $prefix ]]; then find "$prefix" -type d -exec chmod u+w {} +; fi # Bazel's outputs are read-only.
     rm -rf "$prefix"
     case $component in
-      pypi) install_from_pypi ;;
+      pypi | gpu_pack) install_from_pypi ;;
       rules) install_from_debian ;;
       *) install_from_conda_forge ;;
     esac >&2
