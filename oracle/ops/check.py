@@ -42,8 +42,8 @@ def _is_known_difference(error: object, eager_error: object, graph: Graph, input
     """Whether two errors of a backward pass differ as docs/training.md says that they may."""
     if "output with shape" in str(eager_error):  # A formula fails to broadcast, on a path for plain tensors alone.
         return not error
-    if "an input of compiled code" in str(error):
-        return bool(eager_error)
+    if error and eager_error:  # Which of several comes first depends on how the work is divided among nodes.
+        return error != eager_error
     return not error and "one of the variables needed" in str(eager_error) and gradients.ignore_writes(graph, inputs)
 
 

@@ -130,8 +130,10 @@ class Judge:
     def _is_as_close_from_rounded_numbers(self, position: int, rows: Tensor, eager: Tensor) -> Tensor:
         """Where eager first rounds Python numbers or operands to the dtype, the precise result starts from those."""
         rounded = copy.copy(self)
-        if not self._call.is_pointwise:
-            rounded._values = {key: value.to(eager.dtype).to(value.dtype) for key, value in self._values.items()}
+        rounded._values = {
+            key: value if self._call.is_pointwise and value.dim() else value.to(eager.dtype).to(value.dtype)
+            for key, value in self._values.items()
+        }
         rounded._call = copy.copy(self._call)
         rounded._call.arguments = {name: _rounded(value, eager.dtype) for name, value in self._call.arguments.items()}
         ours, theirs = (judge._again(lambda operand: operand, in_double=False)[position] for judge in (rounded, self))

@@ -186,3 +186,8 @@ def test_a_symbolic_size_that_starts_as_one():
 
     inputs = strided(([2, 3, 2, 4], [24, 1, 12, 3]), ([5, 3, 1, 3], [9, 3, 3, 1]), ([5], [1]), dtype=torch.float64)
     assert check(graph, inputs, dynamic=True)["ops generated"] == 1
+
+
+def test_an_infinity_in_a_nansum_of_integers_counts_as_the_greatest_number():
+    inputs = given(torch.tensor([torch.inf, 1], dtype=torch.float16))
+    assert DISCARDED not in check(lambda x: [aten.nansum.default(x, dtype=torch.int64)], inputs)

@@ -63,6 +63,7 @@ Values Total(const Site& site) {
 
 Values NanSum(const Site& site) {
   const Expr x = site.Wide(0);
+  Cover(IsFloat(site.result_dtype()) || !IsFloat(x.dtype()), "eager first makes infinities finite");
   return {Where(IsNan(x), 0, x).To(site.result_dtype()).Wide().Sum(ReducedDims(site, 1))};
 }
 
