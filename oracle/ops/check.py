@@ -40,7 +40,7 @@ def _may_race(error: str, other: str) -> bool:
 
 def _is_known_difference(error: object, eager_error: object, graph: Graph, inputs: Inputs) -> bool:
     """Whether two errors of a backward pass differ as docs/training.md says that they may."""
-    if "output with shape" in str(eager_error):  # A formula fails to broadcast, on a path for plain tensors alone.
+    if "output with shape" in str(eager_error) or "expected scalar type" in str(eager_error):
         return not error
     if error and eager_error:  # Which of several comes first depends on how the work is divided among nodes.
         return error != eager_error

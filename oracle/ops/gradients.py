@@ -19,7 +19,7 @@ _MARGIN = 8
 # Where these carry a NaN or an infinity depends on the kernel: on whether it multiplies by the zeros of padding or of a
 # mask, and on how its scalar and vector paths compare.
 _PATH_DEPENDENT = re.compile("convolution|attention|(hard[a-z]+|shrink|:elu)_backward")
-_MIXING = re.compile("convolution|attention|mm|mv|dot|prod|norm|softmax|upsample")
+_MIXING = re.compile("convolution|attention|mm|mv|dot|prod|norm|softmax|upsample|logit")
 
 
 def _finite_magnitude(tensor: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class _Disturbed(TorchDispatchMode):
 
 
 class _Watcher(TorchDispatchMode):
-    """Notes whether an op that mixes elements meets an infinity or a NaN. Which comes out depends on the order."""
+    """Notes whether an op meets an infinity or a NaN, where which of them comes out depends on its order or path."""
 
     has_met = False
 

@@ -91,8 +91,8 @@ std::span<const Group> ValueGroups() {
       {"S", 3, {"'a'", "word", "word"}},
       {"S",
        3,
-       {"f'{$I}:{$S}'[:9]", "str($I)", "($S + $S)[:4]", "$S.upper()", "''.join($D)[:9]", "type($Any).__name__",
-        "f'{$F:.1f}'", "('%d' % $I)", "repr($NS)[:20]", "'{}{k}'.format($B, k=$I)", "str($T.dtype)", "mode.name",
+       {"f'{ $I}:{ $S}'[:9]", "str($I)", "($S + $S)[:4]", "$S.upper()", "''.join($D)[:9]", "type($Any).__name__",
+        "f'{ $F:.1f}'", "('%d' % $I)", "repr($NS)[:20]", "'{}{k}'.format($B, k=$I)", "str($T.dtype)", "mode.name",
         "repr(config)", "repr(sys.exception())[:20]", "next(iter($D))"}},
 
       // A list of ints, and an iterable of them that is short and may be empty.

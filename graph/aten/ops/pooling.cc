@@ -127,6 +127,10 @@ template <AxesRule kAxes, DTypeSet kTypes, bool kKeepsFormat = true>
 Results MaxPoolRule(const Args& args) {
   Cover(Contains(kTypes, args.dtype(0)), "the dtype is unusual for this op");
   const Layout layout = PooledLayout(args, kAxes(args), kKeepsFormat);
+  const Size positions = Product(Part(args.sizes(0), args.rank(0) - static_cast<int>(kAxes(args).size())));
+  Cover(IsFloat(args.dtype(0)) || SuggestedFormat(args.layout(0)) == MemoryFormat::kContiguous ||
+            positions <= Scalar::Highest(args.dtype(0)).AsInt(),
+        "with channels last, eager counts positions in the tensor's own dtype");
   return {Fresh(args.dtype(0), layout), Fresh(DType::kI64, layout)};
 }
 
