@@ -10,10 +10,17 @@ readme_test(deps = [
 
 cc_library(
     name = "compile",
-    srcs = ["compile.cc"],
+    srcs = [
+        "assemble.cc",
+        "assemble.h",
+        "autotune.cc",
+        "autotune.h",
+        "compile.cc",
+    ],
     hdrs = ["compile.h"],
     visibility = ["//visibility:public"],
     deps = [
+        "//codegen/cache",
         "//codegen/cpu:jit",
         "//codegen/cpu:parallel_for",
         "//codegen/cpu:target",
@@ -22,6 +29,8 @@ cc_library(
         "//codegen/passes",
         "//codegen/plan",
         "//codegen/plan:contents",
+        "//codegen/plan:frozen_plan",
+        "//codegen/plan:owned_buffers",
         "//codegen/plan:placement",
         "//graph",
         "@abseil",

@@ -1,28 +1,29 @@
 #include "codegen/compile.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
-#include "codegen/cpu/jit.h"
-#include "codegen/cpu/loops/emit_nest.h"
+#include "codegen/assemble.h"
+#include "codegen/autotune.h"
 #include "codegen/cpu/parallel_for.h"
 #include "codegen/cpu/target.h"
 #include "codegen/fusion/fuse.h"
 #include "codegen/passes/hoist_checks.h"
 #include "codegen/passes/legalize.h"
 #include "codegen/passes/share_heads.h"
+#include "codegen/passes/split_constants.h"
 #include "codegen/passes/split_products.h"
 #include "codegen/passes/split_reductions.h"
 #include "codegen/passes/usable_sizes.h"
 #include "codegen/plan/contents.h"
-#include "codegen/plan/placement.h"
 #include "graph/verifier.h"
 
 namespace dynamo::codegen {
@@ -59,71 +60,86 @@ absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input, int threads) {
   return graph;
 }
 
-// Generates code once for each distinct nest.
-absl::StatusOr<PlanContents> Assemble(Schedule schedule, const cpu::Machine& machine) {
-  struct Known {
-    int kernel = 0;
-    double seconds = 0;
-    std::string description;
-  };
-  const Placement placement(schedule);
-  PlanContents plan = {.threads = machine.threads, .temporaries = placement.temporaries()};
-  std::vector<kernel::Kernel> kernels;
-  absl::flat_hash_map<LoopNest, Known> known;
-  for (Step& step : schedule.steps) {
-    if (const auto* call = std::get_if<HostCall>(&step.work)) {
-      plan.launches.push_back({LaunchOf(*call, placement.Addresses(step)), absl::StrCat("call ", call->id)});
-      continue;
-    }
-    const auto [entry, is_new] = known.try_emplace(std::move(std::get<LoopNest>(step.work)));
-    auto& [nest, facts] = *entry;
-    if (is_new) {
-      absl::StatusOr<cpu::EmittedNest> emitted = cpu::EmitNest(nest, machine);
-      if (!emitted.ok()) return emitted.status();
-      facts = {static_cast<int>(kernels.size()), emitted->estimated_seconds, Describe(nest)};
-      kernels.push_back(std::move(emitted->kernel));
-    }
-    plan.launches.push_back({KernelLaunch{facts.kernel, placement.Addresses(step)}, facts.description});
-    plan.estimated_seconds += facts.seconds;
-  }
-
-  absl::StatusOr<std::vector<cpu::CompiledKernel>> code = cpu::CompileKernels(kernels, machine.target);
-  if (!code.ok()) return code.status();
-  for (size_t k = 0; k < kernels.size(); ++k) {
-    plan.kernels.push_back({std::move((*code)[k]), kernels[k].task_count, kernels[k].scratch_bytes});
-  }
-  return plan;
+absl::StatusOr<Assembly> RunStages(const graph::Graph& graph, const Workshop& workshop, const Options& options) {
+  const absl::StatusOr<graph::Graph> prepared = RunPasses(graph, workshop.machine.threads);
+  if (!prepared.ok()) return prepared.status();
+  const absl::StatusOr<Schedule> schedule = Fuse(*prepared, {workshop.machine.threads});
+  if (!schedule.ok()) return schedule.status();
+  return Assemble(*schedule, workshop,
+                  options.autotune ? Autotune(*prepared, *schedule, workshop, options.hints) : std::vector<int>());
 }
 
-absl::StatusOr<PlanContents> Generate(const graph::Graph& graph, const cpu::Machine& machine) {
+// Calls `build` where the options' symbols have their hints.
+template <typename Build>
+auto WithSizes(const Options& options, const Build& build) -> decltype(build()) {
+  if (options.symbols.size() != options.hints.size()) return absl::InvalidArgumentError("each symbol needs one hint");
+  graph::SizeContext sizes(options.symbols, options.hints);
+  const graph::SizeContext::Scope scope(&sizes, graph::SizeContext::Comparisons::kByForm);
   try {
-    const absl::StatusOr<graph::Graph> prepared = RunPasses(graph, machine.threads);
-    if (!prepared.ok()) return prepared.status();
-    absl::StatusOr<Schedule> schedule = Fuse(*prepared, {machine.threads});
-    if (!schedule.ok()) return schedule.status();
-    return Assemble(*std::move(schedule), machine);
+    return build();
   } catch (const graph::NotConstant&) {
     return absl::UnimplementedError("the graph has a symbolic size without a hint");
   }
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options) {
+// Gives the plan apart from the rest of `assembly`. Runs under WithSizes().
+absl::StatusOr<std::unique_ptr<Plan>> Generate(const graph::Graph& graph, std::vector<bool> is_constant,
+                                               const Options& options, Assembly& assembly) {
   const absl::StatusOr<cpu::Machine> machine = ChooseMachine(options);
   if (!machine.ok()) return machine.status();
   const absl::StatusOr<GuardPages> guard_pages = GuardPagesOfEnvironment();
   if (!guard_pages.ok()) return guard_pages.status();
-  if (options.symbols.size() != options.hints.size()) return absl::InvalidArgumentError("each symbol needs one hint");
-  graph::SizeContext sizes(options.symbols, options.hints);
-  const graph::SizeContext::Scope scope(&sizes, graph::SizeContext::Comparisons::kByForm);
-  absl::StatusOr<PlanContents> contents = Generate(graph, *machine);
-  if (!contents.ok()) return contents.status();
-  contents->hints = options.hints;
-  contents->conditions.assign(sizes.conditions().begin(), sizes.conditions().end());
-  auto plan = std::make_unique<Plan>(*std::move(contents));
+  absl::StatusOr<Assembly> made = RunStages(graph, {*machine, options.cache, std::move(is_constant)}, options);
+  if (!made.ok()) return made.status();
+  assembly = *std::move(made);
+  const std::span<const graph::Condition> conditions = graph::SizeContext::Current()->conditions();
+  assembly.plan.hints = options.hints;
+  assembly.plan.conditions.assign(conditions.begin(), conditions.end());
+  auto plan = std::make_unique<Plan>(std::move(assembly.plan));
   plan->SetGuardPages(*guard_pages);
   return plan;
+}
+
+absl::StatusOr<std::unique_ptr<FrozenPlan>> GenerateFrozen(const graph::Graph& graph, std::vector<bool> is_constant,
+                                                           const Options& options) {
+  const absl::StatusOr<SplitGraph> split = SplitConstants(graph, is_constant);
+  if (!split.ok()) return split.status();
+  absl::StatusOr<std::unique_ptr<Plan>> folding =
+      Compile(split->constants, {.isa = options.isa, .threads = options.threads, .cache = options.cache});
+  if (!folding.ok()) return folding.status();
+  std::vector<FrozenPlan::Stage> stages(2);
+  stages[0].plan = *std::move(folding);
+  for (const graph::Output& output : split->constants.outputs()) {
+    const graph::TensorType& type = split->constants.type(output.value);
+    stages[0].output_bytes.push_back(type.elements().constant() * ByteSize(type.dtype));
+  }
+  is_constant.resize(split->rest.inputs().size(), true);
+  Assembly assembly;
+  absl::StatusOr<std::unique_ptr<Plan>> plan = Generate(split->rest, std::move(is_constant), options, assembly);
+  if (!plan.ok()) return plan.status();
+  stages[1] = {std::make_unique<Plan>(std::move(assembly.packing)), assembly.packed_bytes};
+  return std::make_unique<FrozenPlan>(
+      std::move(stages), *std::move(plan),
+      std::vector<bool>(assembly.is_read.begin() + std::ssize(graph.inputs()), assembly.is_read.end()));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Plan>> Compile(const graph::Graph& graph, const Options& options) {
+  Assembly assembly;
+  return WithSizes(options, [&] { return Generate(graph, {}, options, assembly); });
+}
+
+absl::StatusOr<std::unique_ptr<FrozenPlan>> CompileFrozen(const graph::Graph& graph, std::vector<bool> is_constant,
+                                                          const Options& options) {
+  if (absl::Status valid = graph::Verify(graph); !valid.ok()) return valid;
+  if (is_constant.size() != graph.inputs().size() ||
+      std::ranges::any_of(graph.write_backs(),
+                          [&](const graph::WriteBack& write) { return is_constant[write.input]; })) {
+    return absl::InvalidArgumentError(
+        "each input must be marked as constant or not, and no constant one may be written");
+  }
+  return WithSizes(options, [&] { return GenerateFrozen(graph, std::move(is_constant), options); });
 }
 
 }  // namespace dynamo::codegen

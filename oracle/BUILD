@@ -77,6 +77,7 @@ cc_library(
         "//codegen:compile",
         "//codegen/cuda:plan",
         "//codegen/plan",
+        "//codegen/plan:frozen_plan",
         "//codegen/plan:guarded_buffer",
         "//graph",
         "@abseil",

@@ -39,7 +39,7 @@ bool ConvertsToIntegers(const graph::Graph& graph) {
 
 absl::Status RunCudaTrial(const Trial& trial) {
   const absl::StatusOr<std::unique_ptr<cuda::Device>> device =
-      cuda::Device::Open(0, cuda::Libraries::Shared(), cuda::CubinCache({}));
+      cuda::Device::Open(0, cuda::Libraries::Shared(), codegen::DiskCache());
   if (!device.ok()) return absl::InternalError(device.status().message());
   const bool is_emulated = (*device)->target().resident_threads <= 1024;  // The double has one multiprocessor.
   if (!is_emulated && ConvertsToIntegers(trial.graph)) return absl::ResourceExhaustedError("there is no reference");

@@ -1,7 +1,11 @@
 #include "oracle/trial.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +26,7 @@
 #include "oracle/input_data.h"
 #include "oracle/interpreter.h"
 #include "oracle/isolation.h"
+#include "oracle/random.h"
 
 namespace dynamo::oracle {
 namespace {
@@ -32,6 +37,36 @@ using codegen::GuardPages;
 constexpr unsigned kHangSeconds = 60;
 
 constexpr std::string_view kHeader = "# data_seed=";
+
+// Most inputs that are not written are taken for constants. Now and then the products are tuned too.
+absl::Status RunFrozenTrial(const Trial& trial) {
+  Random random(trial.data_seed);
+  std::vector<bool> is_constant;
+  is_constant.reserve(trial.graph.inputs().size());
+  for (int input = 0; input < std::ssize(trial.graph.inputs()); ++input) {
+    is_constant.push_back(!random.OneIn(3) &&
+                          std::ranges::count(trial.graph.write_backs(), input, &graph::WriteBack::input) == 0);
+  }
+  codegen::Options options = trial.options;
+  options.autotune = random.OneIn(4);
+  const absl::StatusOr<std::unique_ptr<codegen::FrozenPlan>> frozen =
+      codegen::CompileFrozen(trial.graph, is_constant, options);
+  if (!frozen.ok()) return absl::InternalError(absl::StrCat("not compiled when frozen: ", frozen.status().message()));
+  const auto run = [&](Spans inputs, Spans outputs, codegen::Host& host) -> absl::StatusOr<codegen::RunStatus> {
+    std::vector<void*> given;
+    std::vector<void*> results;
+    std::ranges::transform(inputs, std::back_inserter(given), &std::span<std::byte>::data);
+    std::ranges::transform(outputs, std::back_inserter(results), &std::span<std::byte>::data);
+    const std::optional<codegen::OwnedBuffers> prepared = (*frozen)->Prepare(given);
+    if (!prepared) return absl::InternalError("the constants were not prepared");
+    given.insert(given.end(), prepared->addresses().begin(), prepared->addresses().end());
+    return (*frozen)->plan().Run(given, results, &host);
+  };
+  const std::vector<Storage> inputs = RandomInputs(trial.graph, trial.data_seed);
+  const absl::Status status =
+      CompareRun(run, trial.graph, inputs, Interpret(trial.graph, inputs).value(), GuardedBuffer::Flush::kEnd);
+  return {status.code(), absl::StrCat(status.message(), "\nin the frozen plan\n", (*frozen)->plan().Describe())};
+}
 
 }  // namespace
 
@@ -62,7 +97,7 @@ absl::Status RunTrial(const Trial& trial) {
     }
     seed += 2;  // Another style of data.
   }
-  return absl::OkStatus();
+  return trial.data_seed % 2 == 0 ? RunFrozenTrial(trial) : absl::OkStatus();
 }
 
 absl::Status RunTrialIsolated(const Trial& trial) {

@@ -23,9 +23,9 @@ struct Trial {
 };
 
 // Compiles the graph and runs it on two sets of random inputs, against the guard page at each end in turn. Each set
-// is run over the plan's arena, and again with guard pages for the intermediate buffers too. The result is Internal if
-// the plan differs from the reference or the graph was refused. Any other error means that the graph cannot be
-// interpreted.
+// is run over the plan's arena, and again with guard pages for the intermediate buffers too. With an even seed, it is
+// also compiled with constant inputs. The result is Internal if the plan differs from the reference or the graph was
+// refused. Any other error means that the graph cannot be interpreted.
 absl::Status RunTrial(const Trial& trial);
 
 // The same in a child process, so that a crash or a hang is an Aborted error. The calling process must have one thread,

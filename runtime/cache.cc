@@ -40,6 +40,7 @@ bool CacheEntry::Serves(const CompileOptions& wanted) const {
   // Whoever drops guards gets stale results, but no one else.
   if (options.guard_filter && !AreEqual(options.guard_filter, wanted.guard_filter)) return false;
   return options.region == wanted.region && options.cuda_graphs == wanted.cuda_graphs &&
+         options.freezing == wanted.freezing && options.autotune == wanted.autotune &&
          !options.verifier == !wanted.verifier && AreEqual(options.backend, wanted.backend) &&
          AreEqual(options.backend_keywords, wanted.backend_keywords);
 }

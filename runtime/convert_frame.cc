@@ -158,6 +158,7 @@ class Conversion {
       // A replay record may need the recording after a failure.
       tracer::Recording recording = CurrentSettings().replay_record_enabled ? *capture_.recording : TakeRecording();
       if (!chosen.backend && !chosen.verifier) CompileCustomBackwards(recording);
+      if (chosen.freezing) MarkWeights(capture_, recording);
       report.Time("backend", [&] { graph = RunBackend(std::move(recording), capture_.example_inputs, chosen); });
       if (graph == nullptr) return false;
     }

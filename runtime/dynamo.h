@@ -41,6 +41,9 @@ struct CompileOptions {
   std::optional<bool> dynamic = std::nullopt;
   // Whether native code for a GPU is launched as CUDA graphs.
   bool cuda_graphs = false;
+  // Whether native code for inference on a CPU folds and packs weights once, and whether it times its products' tiles.
+  bool freezing = false;
+  bool autotune = false;
 };
 
 // Imports torch and prepares the compiler, unless that has been done. Compile() calls it.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "bridge/python/c_function.h"
 #include "bridge/torch/global_state.h"
+#include "bridge/torch/torch.h"
 #include "graph/size_context.h"
 #include "runtime/backends/backends.h"
 #include "runtime/backends/split_graph.h"
@@ -56,11 +57,17 @@ class CompilingFlag {
 
 bool StoppedFor(const Capture& capture, Reason reason) { return capture.report && capture.report->reason == reason; }
 
+bool IsBuffer(const guards::GuardSet& guards, guards::SourceId id) {
+  const guards::SourceId table = guards.source(id).parent;
+  return table != guards::SourceId::kNone && guards.NameOf(table).ends_with("._buffers");
+}
+
 std::unique_ptr<CompiledGraph> CompileGraph(tracer::Recording recording, std::span<const Ref> examples,
                                             const CompileOptions& options) {
   const std::vector<int> cuts = CutsForGradientBuckets(recording);
   if (!options.backend)
-    return CompileNative(std::move(recording), cuts, {options.cuda_graphs, CurrentSettings().verify_cuda});
+    return CompileNative(std::move(recording), cuts,
+                         {options.cuda_graphs, CurrentSettings().verify_cuda, options.freezing, options.autotune});
   if (recording.call_count == 0) return CompileForAten(std::move(recording), "");
   std::vector<PyObject*> borrowed;
   std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
@@ -88,6 +95,16 @@ void RaiseRefusal(const Capture& capture) {
     Raise(Errors().constraint_violation, message);
   } else {
     Raise(Errors().unsupported, absl::StrCat("No graph break is allowed here. ", message));
+  }
+}
+
+void MarkWeights(const Capture& capture, tracer::Recording& recording) {
+  const std::span<const guards::SourceId> sources = std::span(capture.gathered).last(recording.passed_count());
+  size_t passed = 0;
+  for (tracer::ProgramInput& input : recording.inputs) {
+    input.is_weight = input.constant || Py_TYPE(capture.example_inputs[passed].get()) == bridge::ParameterType() ||
+                      IsBuffer(capture.guards, sources[passed]);
+    if (!input.constant) ++passed;
   }
 }
 

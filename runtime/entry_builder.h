@@ -15,6 +15,9 @@ namespace dynamo::runtime {
 // Sets the exception for a capture whose outcome is kRefused.
 void RaiseRefusal(const tracer::Capture& capture);
 
+// Sets `is_weight` for the inputs of the capture's recording.
+void MarkWeights(const tracer::Capture& capture, tracer::Recording& recording);
+
 // Compiles with the options' backend, and changes no global or random state. The native backend needs no `examples`.
 // Returns null with an exception set, which is BackendCompilerFailed unless the backend was interrupted.
 std::unique_ptr<CompiledGraph> RunBackend(tracer::Recording recording, std::span<const bridge::Ref> examples,

@@ -30,6 +30,7 @@ cc_library(
     deps = [
         ":parallel_for",
         ":target",
+        "//codegen/cache",
         "//codegen/cpu/llvm",
         "//codegen/cpu/math",
         "//codegen/kernel",

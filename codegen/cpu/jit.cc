@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,6 +31,28 @@ absl::StatusOr<std::string> Translate(const kernel::Kernel& kernel, const Target
   return llvm::Generate(*legal, target, name, output);
 }
 
+// All that machine code depends on. Numbers are mostly small, so each takes only the bytes that it needs.
+std::string KeyOf(const kernel::Kernel& kernel, Isa isa) {
+  std::string key = absl::StrCat(BuildIdentity(), " ", Name(isa), " ", kernel.buffer_count, " ", kernel.task_count, " ",
+                                 kernel.scratch_bytes, "\n");
+  const auto append = [&key](auto number) {
+    auto bits = static_cast<uint64_t>(number);
+    for (; bits >= 0x80; bits >>= 7) key.push_back(static_cast<char>(bits | 0x80));
+    key.push_back(static_cast<char>(bits));
+  };
+  for (const auto& [opcode, type, operands, immediate, list] : kernel.instructions) {
+    append(opcode);
+    append(type.dtype);
+    append(2 * type.lanes + (type.is_pointer ? 1 : 0));
+    append(immediate);
+    append(operands.size());
+    std::ranges::for_each(operands, append);
+    append(list.size());
+    std::ranges::for_each(list, append);
+  }
+  return key;
+}
+
 // Guards all that follows. It is held for a whole batch and across fork(), so a child never inherits LLVM in mid-step.
 std::mutex jit_mutex;
 [[maybe_unused]] const int kForkHandlers =
@@ -44,7 +67,8 @@ class CodeCache {
     return *cache;
   }
 
-  absl::StatusOr<std::vector<CompiledKernel>> Compile(absl::Span<const kernel::Kernel> kernels, const Target& target) {
+  absl::StatusOr<std::vector<CompiledKernel>> Compile(absl::Span<const kernel::Kernel> kernels, const Target& target,
+                                                      const DiskCache& disk) {
     if (linker_ == nullptr) {
       absl::StatusOr<std::unique_ptr<llvm::Linker>> linker = llvm::Linker::Create();
       if (!linker.ok()) return linker.status();
@@ -55,9 +79,9 @@ class CodeCache {
     for (const kernel::Kernel& kernel : kernels) {
       const auto [slot, is_new] = code_.try_emplace(Key{target.isa, kernel});
       slots.push_back(&*slot);
-      if (is_new) jobs.push_back({&*slot, absl::StrCat("cdynamo_kernel_", names_used_++)});
+      if (is_new) jobs.push_back({&*slot});
     }
-    GenerateAll(jobs, target);
+    GenerateAll(jobs, target, disk);
     if (absl::Status status = LoadAll(jobs); !status.ok()) return status;
     std::vector<CompiledKernel> compiled;
     compiled.reserve(slots.size());
@@ -77,18 +101,28 @@ class CodeCache {
   using Slot = std::pair<const Key, Code>;
   struct Job {
     Slot* slot;
-    std::string name;
+    std::string name = {};
     absl::StatusOr<std::string> object = "";
   };
 
-  static void GenerateAll(std::vector<Job>& jobs, const Target& target) {
+  static void Generate(Job& job, const Target& target, const DiskCache& disk) {
+    const kernel::Kernel& kernel = job.slot->first.second;
+    const std::string key = KeyOf(kernel, target.isa);
+    job.name = absl::StrCat("cdynamo_kernel_", absl::Hex(StableHash(key)));
+    if (const std::optional<std::string> object = disk.Find(Name(target.isa), key)) {
+      job.object = *object;
+      return;
+    }
+    job.object = Translate(kernel, target, job.name, llvm::Output::kObject);
+    if (job.object.ok()) disk.Store(Name(target.isa), key, *job.object);
+  }
+
+  static void GenerateAll(std::vector<Job>& jobs, const Target& target, const DiskCache& disk) {
     // Longest first, so that the threads finish together.
     std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.slot->first.second.instructions.size(); });
     std::atomic<size_t> next = 0;
     auto work = [&] {
-      for (size_t i = next++; i < jobs.size(); i = next++) {
-        jobs[i].object = Translate(jobs[i].slot->first.second, target, jobs[i].name, llvm::Output::kObject);
-      }
+      for (size_t i = next++; i < jobs.size(); i = next++) Generate(jobs[i], target, disk);
     };
     if (jobs.size() <= 1 || IsForkedChild()) {
       work();
@@ -124,15 +158,14 @@ class CodeCache {
 
   std::unique_ptr<llvm::Linker> linker_;
   absl::node_hash_map<Key, Code> code_;
-  int64_t names_used_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<std::vector<CompiledKernel>> CompileKernels(absl::Span<const kernel::Kernel> kernels,
-                                                           const Target& target) {
+                                                           const Target& target, const DiskCache& disk) {
   const std::lock_guard lock(jit_mutex);
-  return CodeCache::Instance().Compile(kernels, target);
+  return CodeCache::Instance().Compile(kernels, target, disk);
 }
 
 absl::StatusOr<std::string> Assembly(const kernel::Kernel& kernel, const Target& target) {

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "codegen/cache/disk_cache.h"
 #include "codegen/cpu/target.h"
 #include "codegen/kernel/kernel.h"
 
@@ -26,9 +27,10 @@ struct CompiledKernel {
 };
 
 // Compiles `kernels` in parallel and returns them in the same order. A kernel equal to another in the batch, or to one
-// that is still alive from an earlier call, is not compiled again. Thread-safe, and usable in a forked child.
+// that is still alive from an earlier call, is not compiled again, nor is one that `disk` has. Thread-safe, and usable
+// in a forked child.
 absl::StatusOr<std::vector<CompiledKernel>> CompileKernels(absl::Span<const kernel::Kernel> kernels,
-                                                           const Target& target);
+                                                           const Target& target, const DiskCache& disk = {});
 
 // The assembly that CompileKernels would produce, for people to read.
 absl::StatusOr<std::string> Assembly(const kernel::Kernel& kernel, const Target& target);

@@ -82,7 +82,7 @@ int CompileAll(std::span<char* const> paths) {
     int number = 0;
     if (!absl::SimpleAtoi(architecture, &number))
       return Fail(architecture, absl::InvalidArgumentError("expected a number, such as 90"));
-    const absl::StatusOr<std::vector<Cubin>> cubins = CompileSources(**nvrtc, sources, number, CubinCache({}));
+    const absl::StatusOr<std::vector<Cubin>> cubins = CompileSources(**nvrtc, sources, number, DiskCache());
     if (!cubins.ok()) return Fail("NVRTC", cubins.status());
     for (size_t k = 0; const auto& [source, path] : origins) {
       const Cubin& cubin = (*cubins)[k++];

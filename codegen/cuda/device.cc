@@ -42,7 +42,7 @@ std::string KeyOf(const LibraryCall& call, const Problem& problem) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> Device::Open(int ordinal, Libraries& libraries, CubinCache cache) {
+absl::StatusOr<std::unique_ptr<Device>> Device::Open(int ordinal, Libraries& libraries, DiskCache cache) {
   const absl::StatusOr<const api::Driver*> driver = libraries.driver();
   if (!driver.ok()) return driver.status();
   const absl::StatusOr<const api::Nvrtc*> nvrtc = libraries.nvrtc();
@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(int ordinal, Libraries& lib
   return device;
 }
 
-Device::Device(Libraries& libraries, const api::Driver& driver, const api::Nvrtc& nvrtc, CubinCache cache)
+Device::Device(Libraries& libraries, const api::Driver& driver, const api::Nvrtc& nvrtc, DiskCache cache)
     : libraries_(libraries), driver_(driver), nvrtc_(nvrtc), cache_(std::move(cache)) {}
 
 absl::Status Device::Connect(int ordinal) {

@@ -12,8 +12,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "codegen/cache/disk_cache.h"
 #include "codegen/cuda/library_call.h"
-#include "codegen/cuda/nvidia/cubin_cache.h"
 #include "codegen/cuda/nvidia/libraries.h"
 #include "codegen/cuda/nvidia/operation.h"
 #include "codegen/cuda/target.h"
@@ -27,7 +27,7 @@ class Device {
   // Unavailable, with a message for the user, if a library or the device is missing or the driver is too old.
   // `libraries` must outlive it.
   static absl::StatusOr<std::unique_ptr<Device>> Open(int ordinal, Libraries& libraries = Libraries::Shared(),
-                                                      CubinCache cache = CubinCache::OfUser());
+                                                      DiskCache cache = DiskCache::OfUser());
 
   // Makes the context current on this thread while it lives. The methods below, but for the first three, need one.
   class Scope {
@@ -59,14 +59,14 @@ class Device {
   std::shared_ptr<void> Capture(absl::FunctionRef<absl::Status(void* stream)> enqueue);
 
  private:
-  Device(Libraries& libraries, const api::Driver& driver, const api::Nvrtc& nvrtc, CubinCache cache);
+  Device(Libraries& libraries, const api::Driver& driver, const api::Nvrtc& nvrtc, DiskCache cache);
   absl::Status Connect(int ordinal);
   OperationOr NewOperation(const LibraryCall& call, const Problem& problem);
 
   Libraries& libraries_;
   const api::Driver& driver_;
   const api::Nvrtc& nvrtc_;
-  const CubinCache cache_;
+  const DiskCache cache_;
   void* context_ = nullptr;
   Target target_;
 

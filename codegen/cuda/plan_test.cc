@@ -243,6 +243,17 @@ TEST_F(Plans, AKernelIsCompiledOnceAndForTheDevice) {
   EXPECT_STREQ(controls.fault, "");
 }
 
+TEST_F(Plans, KernelsAreKeptOnDiskByArchitecture) {
+  const auto compilations = [&](int architecture) {
+    controls = {.architecture = architecture};
+    const std::unique_ptr<Device> fresh =
+        Device::Open(0, libraries, DiskCache(::testing::TempDir() + "/cubins")).value();
+    EXPECT_TRUE(Plan::Compile(*fresh, testing::SymbolicGraph(kSquare), {}).ok());
+    return controls.compilations;
+  };
+  EXPECT_THAT((std::vector{compilations(90), compilations(80), compilations(90)}), ElementsAre(1, 1, 0));
+}
+
 TEST_F(Plans, AProductThatTheLibraryLacksIsRefusedWhenCompiling) {
   controls.has_product_kernel = false;
   EXPECT_TRUE(absl::IsUnimplemented(Plan::Compile(device(), testing::SymbolicGraph(kSquare), {}).status()));
@@ -268,7 +279,7 @@ TEST_F(Plans, AMissingLibraryStopsOnlyTheGraphsThatNeedIt) {
     std::filesystem::create_symlink(testing::DoubleDirectory() + "/" + from, directory / to);
   }
   Libraries some(directory.string());
-  const std::unique_ptr<Device> other = Device::Open(0, some, CubinCache({})).value();
+  const std::unique_ptr<Device> other = Device::Open(0, some, DiskCache()).value();
   EXPECT_TRUE(Plan::Compile(*other, testing::SymbolicGraph(kSquare), {}).ok());
   const absl::Status status = Plan::Compile(*other, testing::SymbolicGraph(kConvolution), {}).status();
   EXPECT_TRUE(absl::IsUnavailable(status));

@@ -307,7 +307,7 @@ class Grouper {
   }
 
   View PlaceOperand(const Node& node, size_t k, int group) {
-    const ValueId operand = node.operands[k];
+    const ValueId operand = OperandInMemory(graph_, node, k);
     const Sizes sizes = graph_.sizes(operand);
     const int rank = static_cast<int>(sizes.size());
     if (node.Is<op::Attention>() && k == kAttentionMask) return homes_.AnyStrides(operand, group, RowMajor(rank));

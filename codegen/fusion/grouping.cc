@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/passes/layout.h"
+
 namespace dynamo::codegen {
 
 using graph::Size;
@@ -37,6 +39,13 @@ std::optional<Sizes> InvertUse(const graph::Graph& graph, const Use& use) {
   Sizes inverse;
   for (size_t i = 0; i < extents.size(); ++i) inverse.push_back(Mod(FloorDiv(position, (*steps)[i]), extents[i]));
   return inverse;
+}
+
+graph::ValueId OperandInMemory(const graph::Graph& graph, const graph::Node& node, size_t k) {
+  const graph::ValueId operand = node.operands[k];
+  const auto* convolution = node.As<graph::op::Convolution>();
+  const bool is_dense = node.Is<graph::op::Matmul>() || (convolution != nullptr && convolution->groups == 1);
+  return k == 1 && is_dense ? NarrowSource(graph, operand).value_or(operand) : operand;
 }
 
 }  // namespace dynamo::codegen

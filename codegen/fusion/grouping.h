@@ -80,4 +80,8 @@ std::optional<graph::Sizes> BoundsGuard(graph::SizeSpan index, graph::SizeSpan s
 // of the value's Coordinates().
 std::optional<graph::Sizes> InvertUse(const graph::Graph& graph, const Use& use);
 
+// The value that a template reads as its operand `k`. It widens weights of 16 bits by itself, so that is what a cast
+// starts from.
+graph::ValueId OperandInMemory(const graph::Graph& graph, const graph::Node& node, size_t k);
+
 }  // namespace dynamo::codegen

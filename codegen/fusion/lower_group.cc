@@ -175,7 +175,7 @@ class NestBuilder {
     if (const auto* convolution = node.As<op::Convolution>()) head.op = *convolution;
     if (const auto* attention = node.As<op::Attention>()) head.op = *attention;
     for (size_t k = 0; k < node.operands.size(); ++k) {
-      const graph::TensorType& type = graph_.type(node.operands[k]);
+      const graph::TensorType& type = graph_.type(OperandInMemory(graph_, node, k));
       const View& view = group_.operands[k];
       head.operands.push_back({At(view, type.dtype, graph::Sizes(type.rank(), 0)), type.sizes, view.strides});
     }

@@ -182,4 +182,12 @@ PreferredLayouts::Preference PreferredLayouts::ThroughReindex(const graph::Node&
   return {OrderOfStrides(steps), std::min(source.weight, 2 * DistinctElements(sizes, steps))};
 }
 
+std::optional<graph::ValueId> NarrowSource(const graph::Graph& graph, graph::ValueId value) {
+  const graph::Node& node = graph.producer(value);
+  const auto* pointwise = node.As<graph::op::Pointwise>();
+  const bool widens = pointwise != nullptr && pointwise->op == graph::ScalarOp::kCast &&
+                      graph.dtype(value) == graph::DType::kF32 && IsStorageOnly(graph.dtype(node.operands[0]));
+  return widens ? std::optional(node.operands[0]) : std::nullopt;
+}
+
 }  // namespace dynamo::codegen

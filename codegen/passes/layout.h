@@ -65,4 +65,7 @@ class PreferredLayouts {
   std::vector<Preference> preferences_;
 };
 
+// The f16 or bf16 value that `value` widens, if it does.
+std::optional<graph::ValueId> NarrowSource(const graph::Graph& graph, graph::ValueId value);
+
 }  // namespace dynamo::codegen

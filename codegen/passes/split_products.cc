@@ -35,7 +35,8 @@ ValueId MultiplyInParts(graph::Builder& b, ValueId left, ValueId right, int64_t 
   const Size columns = b.sizes(right)[1];
   const Size length = FloorDiv(b.sizes(right)[0], parts);
   const ValueId lefts = b.Transpose(b.Reshape(left, {rows, parts, length}), 0, 1);
-  return b.Reduce(graph::ReduceKind::kSum, b.Matmul(lefts, b.Reshape(right, {parts, length, columns})), {0});
+  const ValueId rights = b.Reshape(NarrowSource(b.graph(), right).value_or(right), {parts, length, columns});
+  return b.Reduce(graph::ReduceKind::kSum, b.Matmul(lefts, b.Cast(rights, b.dtype(right))), {0});
 }
 
 }  // namespace

@@ -107,3 +107,22 @@ cc_test(
         "@googletest//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "owned_buffers",
+    srcs = ["owned_buffers.cc"],
+    hdrs = ["owned_buffers.h"],
+    visibility = ["//visibility:public"],
+    deps = [":arena"],
+)
+
+cc_library(
+    name = "frozen_plan",
+    srcs = ["frozen_plan.cc"],
+    hdrs = ["frozen_plan.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":owned_buffers",
+        ":plan",
+    ],
+)

@@ -19,6 +19,8 @@ struct NativeOptions {
   bool cuda_graphs = false;
   // The first run of each plan on a GPU is compared with ATen's, which takes its place for good if they differ.
   bool verifies_cuda = true;
+  bool freezing = false;  // Of the inputs that are weights.
+  bool autotune = false;
 };
 
 // Compiles to our own kernels, forward and backward. Never fails: what the code generator refuses runs through ATen

@@ -21,8 +21,14 @@ void ShareTorchThreadPool() {
 
 class CpuPlan final : public RunnablePlan {
  public:
-  explicit CpuPlan(std::unique_ptr<codegen::Plan> plan)
-      : plan_(std::move(plan)), releases_gil_(plan_->estimated_seconds() > kSecondsWorthReleasingGil) {}
+  explicit CpuPlan(std::unique_ptr<codegen::Plan> plan) : plain_(std::move(plan)), plan_(plain_.get()) {}
+  explicit CpuPlan(std::unique_ptr<codegen::FrozenPlan> plan) : frozen_(std::move(plan)), plan_(&frozen_->plan()) {}
+
+  std::optional<codegen::OwnedBuffers> Freeze(std::span<void* const> inputs) const override {
+    return frozen_->Prepare(inputs);
+  }
+
+  std::string Describe() const { return plan_->Describe(); }
 
   Result Run(std::span<void* const> inputs, std::span<void* const> outputs, AtenHost& host) const override {
     if (releases_gil_) host.ReleaseGil();
@@ -50,22 +56,34 @@ class CpuPlan final : public RunnablePlan {
   }
 
  private:
-  const std::unique_ptr<codegen::Plan> plan_;
-  const bool releases_gil_;
+  const std::unique_ptr<codegen::Plan> plain_;
+  const std::unique_ptr<codegen::FrozenPlan> frozen_;
+  codegen::Plan* const plan_;  // Of one of those.
+  const bool releases_gil_ = plan_->estimated_seconds() > kSecondsWorthReleasingGil;
 };
+
+template <typename Plan>
+absl::StatusOr<std::unique_ptr<CpuPlan>> Adopt(absl::StatusOr<std::unique_ptr<Plan>> plan) {
+  if (!plan.ok()) return plan.status();
+  return std::make_unique<CpuPlan>(*std::move(plan));
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RunnablePlan>> CompileForCpu(const graph::Graph& graph, const PlanRequest& request) {
   ShareTorchThreadPool();
+  const codegen::Options options = {.symbols = {request.symbols.begin(), request.symbols.end()},
+                                    .hints = {request.hints.begin(), request.hints.end()},
+                                    .cache = codegen::DiskCache::OfUser(),
+                                    .autotune = request.options.autotune};
   PyThreadState* thread = PyEval_SaveThread();
-  absl::StatusOr<std::unique_ptr<codegen::Plan>> plan =
-      codegen::Compile(graph, {.symbols = {request.symbols.begin(), request.symbols.end()},
-                               .hints = {request.hints.begin(), request.hints.end()}});
+  absl::StatusOr<std::unique_ptr<CpuPlan>> plan =
+      request.constant_inputs.empty() ? Adopt(codegen::Compile(graph, options))
+                                      : Adopt(codegen::CompileFrozen(graph, request.constant_inputs, options));
   PyEval_RestoreThread(thread);
   if (!plan.ok()) return plan.status();
   Log("output_code", Level::kDebug, [&] { return "Launches on the CPU:\n" + (*plan)->Describe(); });
-  return std::make_unique<CpuPlan>(*std::move(plan));
+  return *std::move(plan);
 }
 
 }  // namespace dynamo::runtime

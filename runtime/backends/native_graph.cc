@@ -17,6 +17,7 @@
 #include "runtime/backends/checkpoint.h"
 #include "runtime/backends/control_flow.h"
 #include "runtime/backends/first_run.h"
+#include "runtime/backends/frozen_weights.h"
 #include "runtime/backends/interpreter.h"
 #include "runtime/backends/plans.h"
 #include "runtime/backends/sized_graph.h"
@@ -64,22 +65,27 @@ bool FitsOneDevice(const tracer::Recording& recording) {
 class NativeGraph final : public Variant {
  public:
   NativeGraph(std::shared_ptr<AtenGraph> aten, graph::aten::Lowered lowered, std::unique_ptr<RunnablePlan> plan,
-              int device, const std::vector<int>& view_calls, std::span<const graph::Condition> conditions)
+              const PlanRequest& request, const std::vector<int>& view_calls,
+              std::span<const graph::Condition> conditions)
       : aten_(std::move(aten)),
         footprint_(aten_->footprint()),
         plan_(std::move(plan)),
-        device_(device),
+        device_(request.device),
         views_(recording(), view_calls),
         version_bumps_(VersionBumps(recording(), lowered, view_calls)),
         outputs_(std::move(lowered.outputs)),
         opaque_calls_(std::move(lowered.opaque_calls)),
         conditions_(conditions.begin(), conditions.end()),
-        buffers_(OutputTensors(lowered.graph, device)) {}
+        buffers_(OutputTensors(lowered.graph, request.device)) {
+    if (!request.constant_inputs.empty()) weights_.emplace(footprint_, *plan_, request.constant_inputs);
+  }
 
   RunResult Run(PyObject* const* inputs, PyObject** outputs) override {
     InputData input_data;
     if (!footprint_.Locate(inputs, input_data)) return RunResult::kRerunEagerly;
     if (footprint_.HasOverlap(input_data)) return aten_->Run(inputs, outputs);
+    const std::shared_ptr<const void> frozen = weights_ ? weights_->Extend(inputs, input_data) : nullptr;
+    if (weights_ && frozen == nullptr) return aten_->Run(inputs, outputs);
 
     const std::span<const int64_t> symbols = input_data.symbols;
     Checkpoint checkpoint(footprint_);
@@ -155,6 +161,7 @@ class NativeGraph final : public Variant {
   const std::vector<graph::aten::OpaqueCall> opaque_calls_;
   const std::vector<graph::Condition> conditions_;
   const std::vector<graph::aten::Tensor> buffers_;
+  std::optional<FrozenWeights> weights_;
 };
 
 }  // namespace
@@ -164,8 +171,10 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateKernels(const std::shared_ptr<A
   const tracer::Recording& recording = aten->recording();
   graph::SizeContext sizes(recording.symbols, hints);
   const graph::SizeContext::Scope scope(&sizes);
-  const absl::StatusOr<PlanRequest> request = RequestFor(recording, hints, options);
+  absl::StatusOr<PlanRequest> request = RequestFor(recording, hints, options);
   if (!request.ok()) return request.status();
+  if (options.freezing && request->device == graph::aten::kCpu)
+    request->constant_inputs = ConstantInputs(recording, aten->footprint());
   // A plan holds its writes back, and would lose them if the custom op raised.
   if (aten->footprint().first_external != Footprint::kNever && !aten->footprint().written.empty()) {
     return absl::UnimplementedError("the graph both calls a custom op and writes to its inputs");
@@ -179,7 +188,7 @@ absl::StatusOr<std::unique_ptr<Variant>> GenerateKernels(const std::shared_ptr<A
   absl::StatusOr<std::unique_ptr<RunnablePlan>> plan = CompilePlan(lowered->graph, *request);
   if (!plan.ok()) return plan.status();
   const std::vector<int> view_calls = ViewCalls(recording, ViewOutputs(recording, *lowered));
-  return WithFirstRunChecked(std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), request->device,
+  return WithFirstRunChecked(std::make_unique<NativeGraph>(aten, *std::move(lowered), *std::move(plan), *request,
                                                            view_calls, sizes.conditions()),
                              aten, *request);
 }

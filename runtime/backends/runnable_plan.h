@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "codegen/plan/frozen_plan.h"
 #include "graph/graph.h"
 #include "runtime/backends/aten_host.h"
 #include "runtime/backends/backends.h"
@@ -27,6 +29,9 @@ class RunnablePlan {
   virtual ~RunnablePlan() = default;
 
   virtual Result Run(std::span<void* const> inputs, std::span<void* const> outputs, AtenHost& host) const = 0;
+  // If the request had constant inputs, Run() takes the addresses of what this makes of them after the graph's inputs.
+  // Nothing if memory runs out.
+  virtual std::optional<codegen::OwnedBuffers> Freeze(std::span<void* const> /*inputs*/) const { return std::nullopt; }
   virtual bool Accepts(std::span<const int64_t> symbols) const = 0;
 
   virtual int kernel_count() const = 0;
@@ -44,6 +49,7 @@ struct PlanRequest {
   std::span<const graph::Size> symbols = {};
   std::span<const int64_t> hints = {};
   NativeOptions options = {};
+  std::vector<bool> constant_inputs = {};  // By input, or empty. Only for a CPU.
 };
 
 // Lets other threads run meanwhile.

@@ -33,8 +33,11 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
   PyObject* verifier = Py_None;
   PyObject* dynamic = Py_None;
   int cuda_graphs = 0;
-  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|OOp", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
-                       &region, &failed, &exported, &filter, &listener, &verifier, &dynamic, &cuda_graphs) == 0) {
+  int freezing = 0;
+  int autotune = 0;
+  if (PyArg_ParseTuple(arguments, "pOO!siLOOOO|OOppp", &fullgraph, &backend, &PyDict_Type, &keywords, &name, &limit,
+                       &region, &failed, &exported, &filter, &listener, &verifier, &dynamic, &cuda_graphs, &freezing,
+                       &autotune) == 0) {
     return nullptr;
   }
   auto options = std::make_shared<CompileOptions>(
@@ -50,7 +53,9 @@ PyObject* NewOptions(PyObject* /*module*/, PyObject* arguments) {
                      .listener = listener != Py_None ? Unbox<CaptureListener>(listener) : nullptr,
                      .verifier = OrNull(verifier),
                      .dynamic = dynamic != Py_None ? std::optional(dynamic == Py_True) : std::nullopt,
-                     .cuda_graphs = cuda_graphs != 0});
+                     .cuda_graphs = cuda_graphs != 0,
+                     .freezing = freezing != 0,
+                     .autotune = autotune != 0});
   return PyErr_Occurred() != nullptr ? nullptr : Box(std::move(options)).release();
 }
 

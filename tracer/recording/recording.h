@@ -53,6 +53,7 @@ struct SourceLocation {
 struct ProgramInput {
   bridge::Ref constant;  // A tensor made from data in the traced code. Null if the caller passes this input.
   bool is_inference = false;
+  bool is_weight = false;  // A module's parameter or buffer. Known only where weights are frozen.
 };
 
 // What a Recorder captured. Holds no input and no stand-in. Copying and destroying it need the GIL.

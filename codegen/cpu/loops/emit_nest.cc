@@ -7,17 +7,23 @@
 #include "codegen/cpu/loops/strategy.h"
 #include "codegen/cpu/loops/template_emitter.h"
 #include "codegen/cpu/loops/tile_emitter.h"
+#include "codegen/cpu/templates/packing.h"
 #include "codegen/kernel/builder.h"
 #include "codegen/loops/dependences.h"
 #include "codegen/loops/simplify_loops.h"
 
 namespace dynamo::codegen::cpu {
 
-absl::StatusOr<EmittedNest> EmitNest(LoopNest nest, const Machine& machine) {
+absl::StatusOr<EmittedNest> EmitNest(LoopNest nest, const Machine& machine, bool may_pack) {
   kernel::Builder builder;
   double seconds = 0;
+  std::optional<Packing> packing;
   if (nest.head) {
-    EmitTemplate(nest, machine, builder);
+    if (may_pack) {
+      const Access& first = nest.head->operands[1].first;
+      packing.emplace(nest.arguments[first.argument].dtype, first.index.constant());
+    }
+    EmitTemplate(nest, machine, packing ? &*packing : nullptr, builder);
     seconds = EstimateTemplateSeconds(nest);
   } else {
     SimplifyLoops(nest);
@@ -32,7 +38,10 @@ absl::StatusOr<EmittedNest> EmitNest(LoopNest nest, const Machine& machine) {
   }
   absl::StatusOr<kernel::Kernel> kernel = builder.Finish();
   if (!kernel.ok()) return kernel.status();
-  return EmittedNest{*std::move(kernel), seconds};
+  if (!packing || packing->bytes() == 0) return EmittedNest{*std::move(kernel), seconds};
+  absl::StatusOr<kernel::Kernel> packer = packing->Finish();
+  if (!packer.ok()) return packer.status();
+  return EmittedNest{*std::move(kernel), seconds, *std::move(packer), packing->bytes()};
 }
 
 }  // namespace dynamo::codegen::cpu

@@ -41,7 +41,7 @@ AttentionProblem ProblemOf(const op::Attention& attention, const std::vector<Str
 
 }  // namespace
 
-void EmitTemplate(const LoopNest& nest, const Machine& machine, kernel::Builder& builder) {
+void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing, kernel::Builder& builder) {
   ExprEmitter exprs(nest, builder);
   std::vector<StridedTensor> operands;
   for (const Template::Operand& operand : nest.head->operands) {
@@ -66,11 +66,13 @@ void EmitTemplate(const LoopNest& nest, const Machine& machine, kernel::Builder&
   };
 
   if (convolution != nullptr) {
-    EmitConvolution(builder, ProblemOf(*convolution, operands, nest.domain), machine, epilogue);
+    ConvolutionProblem problem = ProblemOf(*convolution, operands, nest.domain);
+    problem.packing = packing;
+    EmitConvolution(builder, problem, machine, epilogue);
   } else if (const auto* attention = std::get_if<op::Attention>(&nest.head->op)) {
     EmitAttention(builder, ProblemOf(*attention, operands), machine, epilogue);
   } else {
-    EmitMatmul(builder, {operands[0], operands[1]}, machine, epilogue);
+    EmitMatmul(builder, {operands[0], operands[1], packing}, machine, epilogue);
   }
 }
 

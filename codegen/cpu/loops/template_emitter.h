@@ -7,7 +7,8 @@
 
 namespace dynamo::codegen::cpu {
 
-void EmitTemplate(const LoopNest& nest, const Machine& machine, kernel::Builder& builder);
+// `packing` is null, or for the second operand of a matmul or convolution.
+void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing, kernel::Builder& builder);
 
 // A rough duration on one thread.
 double EstimateTemplateSeconds(const LoopNest& nest);

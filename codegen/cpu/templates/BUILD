@@ -8,6 +8,7 @@ cc_library(
         "depthwise.cc",
         "depthwise.h",
         "matmul.cc",
+        "packing.cc",
         "padded_input.cc",
         "padded_input.h",
         "window.cc",
@@ -17,6 +18,7 @@ cc_library(
         "attention.h",
         "convolution.h",
         "matmul.h",
+        "packing.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

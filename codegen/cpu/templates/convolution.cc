@@ -13,6 +13,7 @@
 #include "codegen/cpu/templates/depthwise.h"
 #include "codegen/cpu/templates/gemm.h"
 #include "codegen/cpu/templates/matmul.h"
+#include "codegen/cpu/templates/packing.h"
 #include "codegen/cpu/templates/padded_input.h"
 #include "codegen/cpu/templates/window.h"
 #include "codegen/cpu/templates/work.h"
@@ -105,7 +106,8 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   if (!padded && pixel_stride && !input_depth.table && !weight_depth.table) {
     const MatmulProblem product{
         {input.data, {problem.groups, pixels, depth}, {input_group_stride, *pixel_stride, input_depth.stride}},
-        {weight.data, {problem.groups, depth, outputs}, {weight_group_stride, weight_depth.stride, weight.strides[0]}}};
+        {weight.data, {problem.groups, depth, outputs}, {weight_group_stride, weight_depth.stride, weight.strides[0]}},
+        problem.packing};
     EmitMatmul(b, product, machine, finish);
     return;
   }
@@ -113,7 +115,15 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   GemmShape shape{input.data.dtype(), problem.groups, pixels, outputs, depth, weight.strides[0], weight_depth.stride};
   shape.prepared_bytes_per_row = padded ? padded->bytes_per_pixel() : sizeof(int64_t);
   shape.fewest_chunk_rows = padded ? HintOf(padded->pixels_per_slab()) : 1;
+  shape.right_is_packed = problem.packing != nullptr;
+  shape.right_is_narrow = IsStorageOnly(weight.data.dtype());
   const GemmPlan plan = PlanGemm(shape, machine);
+  auto weights = [&](Value data, Value group) {
+    return Matrix{data + group * weight_group_stride,
+                  {weight.strides[0]},
+                  FlatAxis(data.builder(), unfolding.window_sizes, unfolding.weight_strides)};
+  };
+  if (shape.right_is_packed) problem.packing->Emit(plan, weights, b);
   auto left = [&](Value group, Value first, Value count) {
     const Value offsets = b.Scratch(graph::DType::kI64, plan.chunk_rows);
     ListPixelOffsets(unfolding, first, count, offsets);
@@ -122,6 +132,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
     return Matrix{data, {.table = offsets}, input_depth};
   };
   auto right = [&](Value group) {
+    if (shape.right_is_packed) return problem.packing->Packed(group);
     return Matrix{weight.data + group * weight_group_stride, {weight.strides[0]}, weight_depth};
   };
   EmitGemm(b, plan, {left, right}, finish);

@@ -32,7 +32,7 @@ Values PartialDots(const DotPlan& plan, const Values& rows, const Values& column
     Values left;
     for (Value row : rows) left.push_back(b.Load(row + k, lanes, mask));
     for (size_t c = 0; c < columns.size(); ++c) {
-      const Value right = b.Load(columns[c] + k, lanes, mask);
+      const Value right = b.Cast(b.Load(columns[c] + k, lanes, mask), plan.shape.dtype);
       for (size_t r = 0; r < rows.size(); ++r) {
         Value& sum = sums[r * columns.size() + c];
         sum = b.Fma(left[r], right, sum);

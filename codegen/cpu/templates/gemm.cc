@@ -38,6 +38,7 @@ class GemmJob {
     right_ = operands_.right(batch_);
     if (plan_.packs)
       panels_ = AllocatePanels(b_, shape_.dtype, tile_.lanes, tile_.width(), plan_.block_columns, plan_.block_depth);
+    if (shape_.right_is_packed) panels_ = {right_.data, tile_.lanes, tile_.width(), RoundUp(shape_.depth, tile_.lanes)};
     // Sums that span several blocks are kept for the whole chunk. A spare vector keeps rows in different cache sets.
     sums_stride_ = plan_.block_columns + (plan_.block_columns > tile_.width() ? tile_.lanes : 0);
     sums_ = b_.Scratch(shape_.dtype, RoundUp(accumulates() ? plan_.chunk_rows : 1, plan_.strip_rows) * sums_stride_);
@@ -78,9 +79,14 @@ class GemmJob {
   }
 
   void PackBlock(const Range& columns, const Range& depth) {
-    if (!panels_) return;
+    if (!plan_.packs) return;
     Pack(right_.From(columns.first, depth.first),
          {columns.count, depth.count, whole_panels(), Divides(tile_.lanes, shape_.depth)}, *panels_);
+  }
+
+  // The right operand where it lies. `column` starts a panel.
+  Matrix RightFrom(Value column, Value depth) const {
+    return shape_.right_is_packed ? panels_->Panel(column).From(b_.Index(0), depth) : right_.From(column, depth);
   }
 
   void MultiplyBlock(const Matrix& left, const Range& chunk, const Range& columns, const Range& depth) {
@@ -90,7 +96,7 @@ class GemmJob {
       ForPieces(strip, plan_.strip_rows, tile_.rows, [&](const Range& rows) {
         ForPieces({b_.Index(0), columns.count}, plan_.block_columns, tile_.width(), [&](const Range& panel) {
           Tile tile{.shape = tile_, .left = left.From(rows.first, depth.first), .depth = depth.count};
-          tile.right = panels_ ? panels_->Panel(panel.first) : right_.From(columns.first + panel.first, depth.first);
+          tile.right = plan_.packs ? panels_->Panel(panel.first) : RightFrom(columns.first + panel.first, depth.first);
           if (!PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows)) tile.row_limit = rows.count;
           if (!panels_ && !whole_panels()) tile.column_limit = panel.count;
           tile.lookahead = plan_.streamed == GemmPlan::Streamed::kLeft
@@ -138,10 +144,20 @@ class GemmJob {
                                           Value column_in_block) {
     if (plan_.streamed != GemmPlan::Streamed::kRight || single_block() || right_.depth.table) return std::nullopt;
     const Value deeper = depth.first + plan_.block_depth < shape_.depth;
-    const Value next = right_.At(b_.Select(deeper, columns.first, columns.first + plan_.block_columns),
-                                 b_.Select(deeper, depth.first + plan_.block_depth, b_.Index(0)));
+    const Value next = RightFrom(b_.Select(deeper, columns.first, columns.first + plan_.block_columns),
+                                 b_.Select(deeper, depth.first + plan_.block_depth, b_.Index(0)))
+                           .data;
     const int64_t tiles = CeilDiv(std::min(plan_.chunk_rows, HintOf(plan_.job_rows)), tile_.rows) * panels_per_block();
     const Value which = row_in_chunk / tile_.rows * panels_per_block() + column_in_block / tile_.width();
+    if (shape_.right_is_packed) {
+      return Lookahead{next,
+                       panels_per_block(),
+                       plan_.block_depth * tile_.width(),
+                       panels_->depth * tile_.width(),
+                       tiles,
+                       plan_.block_depth,
+                       which};
+    }
     if (right_.outer.contiguous()) {
       return Lookahead{next, plan_.block_depth, plan_.block_columns, right_.depth.stride, tiles, plan_.block_depth,
                        which};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <vector>
 
 #include "codegen/cpu/templates/panel.h"
 
@@ -35,10 +36,11 @@ class Planner {
     GemmPlan plan{.shape = shape_, .tile = tile, .jobs = Jobs(1, 0, machine_)};
     plan.strip_rows = shape_.transposed_result ? std::lcm(tile.rows, tile.lanes) : tile.rows;
     plan.job_rows = Share(shape_.rows, row_splits, shape_.transposed_result ? tile.lanes : tile.rows);
-    plan.job_columns = Share(shape_.columns, column_splits, tile.lanes);
+    plan.job_columns = Share(shape_.columns, column_splits, shape_.right_is_packed ? tile.width() : tile.lanes);
     const bool compact = depth_ * HintOf(shape_.right_depth_stride) * element_bytes_ <= machine_.target.l1_bytes;
-    plan.packs = shape_.right_column_stride != 1 || shape_.right_depth_stride == 0 ||
+    plan.packs = shape_.right_is_narrow || shape_.right_column_stride != 1 || shape_.right_depth_stride == 0 ||
                  (HintOf(plan.job_rows) > 2 * tile.rows && !compact);
+    if (shape_.right_is_packed) plan.packs = false;
     ChooseBlocks(plan);
     const graph::Size count =
         shape_.batch * PieceCount(shape_.rows, plan.job_rows) * PieceCount(shape_.columns, plan.job_columns);
@@ -59,7 +61,8 @@ class Planner {
     if (streams_left) {
       plan.block_columns = BlockFor(plan.job_columns, budget / std::min(depth_, kShallowestBlock), width);
     } else {
-      const int64_t wanted = shape_.right_column_stride == 1 ? kStreamedRowLength : kSmallestBlock / depth_;
+      const int64_t wanted =
+          shape_.right_column_stride == 1 && !shape_.right_is_packed ? kStreamedRowLength : kSmallestBlock / depth_;
       plan.block_columns = BlockFor(plan.job_columns, wanted, width);
     }
     plan.block_depth =
@@ -116,20 +119,26 @@ class Planner {
 
 }  // namespace
 
-GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine) {
-  const Planner planner(shape, machine);
-  const int64_t splits = EvenSplits(shape.batch, machine);
-  GemmPlan best = planner.Plan(BestTileShape(shape.rows, shape.columns, shape.dtype, machine.target), 1, 1);
-  auto consider = [&](const GemmPlan& plan) {
-    if (plan.jobs.cycles < best.jobs.cycles) best = plan;
-  };
-  for (const TileShape& tile : TileShapes(shape.rows, shape.columns, shape.dtype, machine.target)) {
-    consider(planner.Plan(tile, 1, 1));
-    for (int64_t row_splits = 1; row_splits <= splits; ++row_splits) {
-      if (splits % row_splits == 0) consider(planner.Plan(tile, row_splits, splits / row_splits));
+GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine) { return PlanAnyGemm({shape}, machine); }
+
+GemmPlan PlanAnyGemm(absl::Span<const GemmShape> shapes, const Machine& machine) {
+  std::vector<GemmPlan> plans;
+  for (const GemmShape& shape : shapes) {
+    const Planner planner(shape, machine);
+    const int64_t splits = EvenSplits(shape.batch, machine);
+    plans.push_back(planner.Plan(BestTileShape(shape.rows, shape.columns, shape.dtype, machine.target), 1, 1));
+    for (const TileShape& tile : TileShapes(shape.rows, shape.columns, shape.dtype, machine.target)) {
+      plans.push_back(planner.Plan(tile, 1, 1));
+      for (int64_t row_splits = 1; splits > 1 && row_splits <= splits; ++row_splits) {
+        if (splits % row_splits == 0) plans.push_back(planner.Plan(tile, row_splits, splits / row_splits));
+      }
     }
   }
-  return best;
+  const auto best = [&] {
+    return std::ranges::min_element(plans, {}, [](const GemmPlan& plan) { return plan.jobs.cycles; });
+  };
+  for (int passed = 0; passed < machine.choice && plans.size() > 1; ++passed) plans.erase(best());
+  return *best();
 }
 
 }  // namespace dynamo::codegen::cpu

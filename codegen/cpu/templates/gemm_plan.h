@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "absl/types/span.h"
 #include "codegen/cpu/templates/template.h"
 #include "codegen/cpu/templates/tile.h"
 #include "codegen/cpu/templates/work.h"
@@ -25,6 +26,9 @@ struct GemmShape {
   // fewest rows that are worth preparing.
   int64_t prepared_bytes_per_row = 0;
   int64_t fewest_chunk_rows = 1;
+  // The whole right operand already lies in the panels of the plan. See packing.h.
+  bool right_is_packed = false;
+  bool right_is_narrow = false;  // It is f16 or bf16, and packing widens it.
 };
 
 // From the outside in: a job is a rectangle of one product; it goes through its rows a chunk at a time; for each chunk
@@ -44,7 +48,9 @@ struct GemmPlan {
   Jobs jobs;
 };
 
-// The plan with the lowest estimated time.
+// The plan with the lowest estimated time, or the machine's choice of the next ones.
 GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine);
+// The same, among the plans for several ways to state one product.
+GemmPlan PlanAnyGemm(absl::Span<const GemmShape> shapes, const Machine& machine);
 
 }  // namespace dynamo::codegen::cpu

@@ -1,14 +1,18 @@
 #include "codegen/cpu/templates/matmul.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <ranges>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "codegen/cpu/templates/dot.h"
 #include "codegen/cpu/templates/gemm.h"
 #include "codegen/cpu/templates/gemm_plan.h"
+#include "codegen/cpu/templates/packing.h"
 #include "codegen/cpu/templates/scaled_rows.h"
 #include "codegen/cpu/templates/work.h"
 
@@ -63,10 +67,15 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
     return GemmShape{problem.a.data.dtype(), graph::Product(batch), left.count(), right.count(), depth,
                      right.outer_stride,     right.depth_stride,    transposed};
   };
-  GemmPlan plan = PlanGemm(shape_of(a, b, false), machine);
+  absl::InlinedVector<GemmShape, 2> shapes = {shape_of(a, b, false)};
+  shapes[0].right_is_narrow = IsStorageOnly(problem.b.data.dtype());
+  // An operand that several products share would be packed for each.
+  shapes[0].right_is_packed = problem.packing != nullptr && graph::Product(batch).is_constant() &&
+                              std::ranges::all_of(std::views::iota(size_t{0}, batch.size()),
+                                                  [&](size_t d) { return batch[d] == 1 || problem.b.strides[d] != 0; });
   // Packing `a` instead leaves large weights where they lie, at the price of transposing the results.
-  const GemmPlan swapped = PlanGemm(shape_of(b, a, true), machine);
-  if (b.depth_stride == 1 && swapped.jobs.cycles < plan.jobs.cycles) plan = swapped;
+  if (b.depth_stride == 1 && !shapes[0].right_is_narrow) shapes.push_back(shape_of(b, a, true));
+  const GemmPlan plan = PlanAnyGemm(shapes, machine);
   std::optional<DotPlan> dots;
   if (a.depth_stride == 1 && b.depth_stride == 1) dots = PlanDots(shape_of(a, b, false), machine);
   if (dots && (dots->jobs.cycles > plan.jobs.cycles)) dots.reset();
@@ -74,15 +83,20 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   const bool scales_rows = !dots && SuitsScaledRows(shape_of(a, b, false));
 
   const bool swaps = !dots && !scales_rows && plan.shape.transposed_result;
-  auto matrix = [&](const Side& side, Value index) {
-    return Matrix{Address(side.tensor.data, Unflatten(index, batch), side.tensor.strides),
-                  {side.outer_stride},
-                  {side.depth_stride}};
+  auto matrix = [&](const Side& side, Value data, Value index) {
+    return Matrix{
+        Address(data, Unflatten(index, batch), side.tensor.strides), {side.outer_stride}, {side.depth_stride}};
   };
+  const bool packs = !dots && !scales_rows && plan.shape.right_is_packed;
+  if (packs) problem.packing->Emit(plan, [&](Value data, Value index) { return matrix(b, data, index); }, builder);
+  const Side& first_side = swaps ? b : a;
+  const Side& second_side = swaps ? a : b;
   auto left = [&](Value index, Value first, Value /*count*/) {
-    return matrix(swaps ? b : a, index).From(first, builder.Index(0));
+    return matrix(first_side, first_side.tensor.data, index).From(first, builder.Index(0));
   };
-  auto right = [&](Value index) { return matrix(swaps ? a : b, index); };
+  auto right = [&](Value index) {
+    return packs ? problem.packing->Packed(index) : matrix(second_side, second_side.tensor.data, index);
+  };
   auto finish = [&](const ResultVector& result) {
     Values coordinates = Unflatten(result.coordinates[0], batch);
     for (Value row : Unflatten(result.coordinates[1], a.outer_sizes)) coordinates.push_back(row);

@@ -8,6 +8,7 @@ namespace dynamo::codegen::cpu {
 struct MatmulProblem {
   StridedTensor a;
   StridedTensor b;
+  Packing* packing = nullptr;  // For `b`, if its contents, sizes and strides are constant.
 };
 
 // Result vectors run along n, so the result is best stored with n contiguous; for one stored the other way, swap and

@@ -19,7 +19,7 @@ void PackByCopying(const Matrix& source, const PackExtent& extent, const Panels&
       for (int64_t column = 0; column < panels.width; column += panels.lanes) {
         const Value mask = extent.whole_panels ? Value() : b.FirstLanes(extent.count - first - column, panels.lanes);
         const Value vector = b.LoadStrided(source.At(first + column, k), source.outer.stride, panels.lanes, mask);
-        b.Store(panels.Panel(first).At(b.Index(column), k), vector);
+        b.Store(panels.Panel(first).At(b.Index(column), k), b.Cast(vector, panels.data.dtype()));
       }
     });
   });
@@ -36,7 +36,8 @@ void PackByTransposing(const Matrix& source, const PackExtent& extent, const Pan
         for (int i = 0; i < lanes; ++i) {
           const Value outer = first + column + i;
           block.push_back(
-              b.Load(source.At(extent.whole_panels ? outer : Min(outer, extent.count - 1), k), lanes, mask));
+              b.Cast(b.Load(source.At(extent.whole_panels ? outer : Min(outer, extent.count - 1), k), lanes, mask),
+                     panels.data.dtype()));
         }
         block = b.Transpose(block);
         for (int i = 0; i < lanes; ++i) b.Store(panels.Panel(first).At(column, k + i), block[i]);

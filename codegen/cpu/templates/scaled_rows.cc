@@ -46,7 +46,7 @@ struct Block {
         for (size_t i = 0; i < depths.size(); ++i) {
           const Value source = right.At(column, depths[i]);
           b.Prefetch(source + ahead, 1);
-          sum = b.Fma(factors[i], b.Load(source, sums.lanes, mask), sum);
+          sum = b.Fma(factors[i], b.Cast(b.Load(source, sums.lanes, mask), shape.dtype), sum);
         }
         b.Store(address, sum);
       });

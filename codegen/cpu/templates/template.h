@@ -11,8 +11,9 @@
 //   });
 //
 // Templates take operands with any strides, rearrange what they must in the kernel's own scratch memory, and keep
-// nothing between calls. Sizes and strides may be symbolic: the code is then right for all values, and tuned for the
-// hints. Operands are all f32 or all f64.
+// nothing between calls unless they are given a Packing. Sizes and strides may be symbolic: the code is then right for
+// all values, and tuned for the hints. Operands are all f32 or all f64, but the second of a matmul or of a convolution
+// without groups may be f16 or bf16 beside f32.
 #pragma once
 
 #include <cstdint>
@@ -31,9 +32,13 @@ struct StridedTensor {
   graph::Sizes strides;
 };
 
+class Packing;
+
 struct Machine {
   Target target;
   int threads = 1;  // How many to divide the work for. Small problems get one task whatever this says.
+  // Which blocking of a product to take, among those with the least estimated times. Others than 0 are for autotuning.
+  int choice = 0;
 };
 
 // Neighbouring elements of a result, along the one axis that each template names.

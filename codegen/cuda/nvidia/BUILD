@@ -1,4 +1,4 @@
-load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
+load("//tools/bazel:cc.bzl", "cc_library")
 load("//tools/bazel:python.bzl", "pytest_test")
 
 package(default_visibility = ["//codegen/cuda:__subpackages__"])
@@ -12,38 +12,22 @@ cc_library(
     name = "nvidia",
     srcs = [
         "compiler.cc",
-        "cubin_cache.cc",
         "cublas.cc",
         "cudnn.cc",
         "libraries.cc",
     ],
     hdrs = [
         "compiler.h",
-        "cubin_cache.h",
         "libraries.h",
         "operation.h",
     ],
     deps = [
         ":api",
+        "//codegen/cache",
         "//codegen/cpu:parallel_for",
         "//codegen/cuda:library_call",
         "//graph",
         "@abseil",
-    ],
-)
-
-cc_test(
-    name = "cubin_cache_test",
-    size = "small",
-    srcs = ["cubin_cache_test.cc"],
-    tags = [
-        "noasan",
-        "notsan",
-    ],
-    deps = [
-        ":nvidia",
-        "//codegen/cuda/testing:fixture",
-        "@googletest//:gtest_main",
     ],
 )
 

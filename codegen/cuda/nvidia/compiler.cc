@@ -46,8 +46,9 @@ absl::StatusOr<Cubin> CompileWithoutSpills(const api::Nvrtc& nvrtc, std::string 
 }  // namespace
 
 absl::StatusOr<std::vector<Cubin>> CompileSources(const api::Nvrtc& nvrtc, absl::Span<const std::string_view> sources,
-                                                  int architecture, const CubinCache& cache) {
-  const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
+                                                  int architecture, const DiskCache& cache) {
+  const std::string kind = absl::StrCat("sm_", architecture);
+  const std::string target = "--gpu-architecture=" + kind;
   // Eager rounds after each op, so a product must not be fused with the sum that follows it.
   const char* const options[] = {target.c_str(), "--std=c++17", "--fmad=false", "--disable-warnings",
                                  "--ptxas-options=-v"};
@@ -61,12 +62,12 @@ absl::StatusOr<std::vector<Cubin>> CompileSources(const api::Nvrtc& nvrtc, absl:
   auto work = [&] {
     for (size_t i = next++; i < sources.size(); i = next++) {
       const std::string key = absl::StrCat(command, sources[i]);
-      if (const std::optional<std::string> known = cache.Find(architecture, key)) {
+      if (const std::optional<std::string> known = cache.Find(kind, key)) {
         results[i] = Cubin{*known};
         continue;
       }
       results[i] = CompileWithoutSpills(nvrtc, std::string(sources[i]), options);
-      if (results[i].ok()) cache.Store(architecture, key, results[i]->image);
+      if (results[i].ok()) cache.Store(kind, key, results[i]->image);
     }
   };
   if (sources.size() <= 1 || cpu::IsForkedChild()) {

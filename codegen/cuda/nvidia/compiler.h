@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "codegen/cache/disk_cache.h"
 #include "codegen/cuda/nvidia/api.h"
-#include "codegen/cuda/nvidia/cubin_cache.h"
 
 namespace dynamo::codegen::cuda {
 
@@ -22,6 +22,6 @@ struct Cubin {
 
 // One for each source, compiled in parallel unless `cache` has it. Thread-safe.
 absl::StatusOr<std::vector<Cubin>> CompileSources(const api::Nvrtc& nvrtc, absl::Span<const std::string_view> sources,
-                                                  int architecture, const CubinCache& cache);
+                                                  int architecture, const DiskCache& cache);
 
 }  // namespace dynamo::codegen::cuda

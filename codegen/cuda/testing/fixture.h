@@ -23,7 +23,7 @@ class DoubleTest : public ::testing::Test {
 
   // It opens on first use, so a test may set the controls before.
   Device& device() {
-    if (device_ == nullptr) device_ = Device::Open(0, libraries, CubinCache({})).value();
+    if (device_ == nullptr) device_ = Device::Open(0, libraries, DiskCache()).value();
     return *device_;
   }
   const api::Driver& driver() { return device().driver(); }

@@ -11,9 +11,15 @@ from cdynamo.backends.registry import Backend
 
 _log = logging.getLogger("cdynamo")
 
-_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_OWN_OPTIONS = frozenset({"freezing"})
-_CUDA_GRAPHS = "triton.cudagraphs"
+# The switches of the native backend that each mode and each option turns on.
+_MODES: dict[str, tuple[str, ...]] = {
+    "default": (),
+    "lite": (),
+    "reduce-overhead": ("cuda_graphs",),
+    "max-autotune": ("autotune", "cuda_graphs"),
+    "max-autotune-no-cudagraphs": ("autotune",),
+}
+_OWN_OPTIONS = {"freezing": "freezing", "max_autotune": "autotune", "triton.cudagraphs": "cuda_graphs"}
 
 
 def backend_keywords(backend: Backend | None, mode: str | None, options: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -34,16 +40,23 @@ def backend_keywords(backend: Backend | None, mode: str | None, options: Mapping
             _check_option(name)
     if backend is not None:
         return keywords
-    if "mode" in keywords and not wants_cuda_graphs(mode, None):
+    if "mode" in keywords and not native_switches(mode, None):
         _log.info("mode=%r is ignored by the native backend.", mode)
     for name in options or ():
-        if name != _CUDA_GRAPHS:
+        if _spelled(name) not in _OWN_OPTIONS:
             _log.info("The option %r is ignored by the native backend.", name)
     return {}
 
 
-def wants_cuda_graphs(mode: str | None, options: Mapping[str, Any] | None) -> bool:
-    return mode in ("reduce-overhead", "max-autotune") or bool(options and options.get(_CUDA_GRAPHS))
+def native_switches(mode: str | None, options: Mapping[str, Any] | None) -> dict[str, bool]:
+    """For a mode or options that `backend_keywords` has accepted."""
+    chosen = {_spelled(name): value for name, value in (options or {}).items()}
+    switches = {switch: bool(chosen[name]) for name, switch in _OWN_OPTIONS.items() if name in chosen}
+    return switches | dict.fromkeys(_MODES[mode or "default"], True)
+
+
+def _spelled(name: object) -> str:
+    return str(name).replace("-", "_")
 
 
 def _check_mode(mode: str | None) -> None:
@@ -52,11 +65,11 @@ def _check_mode(mode: str | None) -> None:
 
 
 def _check_option(name: object) -> None:
-    spelled = str(name).replace("-", "_")
+    spelled = _spelled(name)
     if spelled in _OWN_OPTIONS:
         return
     # The names change with each release of PyTorch, and this import is slow.
-    known = _OWN_OPTIONS | set(importlib.import_module("torch._inductor.config").get_config_copy())
+    known = _OWN_OPTIONS.keys() | set(importlib.import_module("torch._inductor.config").get_config_copy())
     if spelled not in known:
         (nearest,) = difflib.get_close_matches(spelled, known, n=1, cutoff=0)
         raise RuntimeError(f"There is no option {name!r}. The nearest is {nearest!r}.")

@@ -71,6 +71,8 @@ class _Settings:
     verify: bool | None = None
     dynamic: bool | None = None
     cuda_graphs: bool = False
+    freezing: bool = False
+    autotune: bool = False
 
     def native(self) -> object:
         return frames.options(
@@ -87,6 +89,8 @@ class _Settings:
             self._verifier(),
             self.dynamic,
             self.cuda_graphs,
+            self.freezing,
+            self.autotune,
         )
 
     def _verifier(self) -> Callable[..., object] | None:
@@ -152,7 +156,8 @@ def _make_settings(
     others["dynamic"] = None if dynamic is None else bool(dynamic)
     limit = None if recompile_limit is None else int(min(recompile_limit, 2**31 - 1))
     keywords = _options.backend_keywords(resolved, mode, options)
-    others["cuda_graphs"] = resolved is None and _options.wants_cuda_graphs(mode, options)
+    if resolved is None:
+        others |= _options.native_switches(mode, options)
     return _Settings(backend=resolved, backend_keywords=keywords, recompile_limit=limit, **others)
 
 

@@ -174,6 +174,6 @@ def _ask_frame_callback(
     callback: DynamoCallbackFn, function: FunctionType, code: CodeType, values: dict[str, Any], entry: object
 ) -> GuardedCode | None:
     """The frame hook calls this on a miss."""
-    builtins = function.__builtins__
+    builtins = getattr(function, "__builtins__")  # noqa: B009  mypy forgets this name when it reads its cache.
     frame = DynamoFrameType(code, MappingProxyType(values), function.__globals__, builtins)
     return callback(frame, None if entry is None else CacheEntry(entry), ExtraState(code).frame_state)

@@ -22,6 +22,7 @@ load("//tools/bazel:python.bzl", "pytest_test")
         "ops",
         "process",
         "shapes",
+        "speed",
         "training",
         "stored",
         "torch",

@@ -122,7 +122,6 @@ def test_pytorchs_backends_train_as_eager_does(backend):
     ("settings", "word"),
     [
         ({"mode": "lite"}, "lite"),
-        ({"options": {"freezing": True}}, "freezing"),
         ({"options": {"epilogue-fusion": False}}, "epilogue-fusion"),
         ({"backend": "eager", "options": {"anything": 1}}, "anything"),
     ],

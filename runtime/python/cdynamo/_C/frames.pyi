@@ -17,6 +17,8 @@ def options(
     verifier: _Hook,
     dynamic: bool | None,
     cuda_graphs: bool,
+    freezing: bool,
+    autotune: bool,
     /,
 ) -> object:
     """A handle to `CompileOptions`. A negative limit stands for the setting."""
