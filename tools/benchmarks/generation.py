@@ -4,18 +4,16 @@ It downloads the weights on its first run.
 """
 
 import argparse
-import ctypes
 import functools
-import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 import cdynamo
+from tools.benchmarks.peers import COMPILERS
 from tools.benchmarks.timing import medians
 
 MODELS = {
@@ -29,19 +27,6 @@ PROMPTS = [
     "Hello",
 ]
 Generate = Callable[[str], torch.Tensor]
-
-
-def inductor(function: Callable[..., Any]) -> Callable[..., Any]:
-    # With conda-forge's PyTorch, Inductor emits scalar code unless SLEEF is already loaded.
-    if sleef := next(Path(sys.prefix, "lib").glob("libsleef.so*"), None):
-        from torch._inductor import config
-
-        ctypes.CDLL(str(sleef), mode=os.RTLD_GLOBAL)
-        config.cpp.vec_isa_ok = True
-    return torch.compile(function)
-
-
-COMPILERS: dict[str, Callable[[Any], Any]] = {"eager": lambda f: f, "inductor": inductor, "cdynamo": cdynamo.compile}
 
 
 def generator(model: Any, tokenizer: Any, compiler: str, cache: str, tokens: int) -> Generate:
