@@ -33,7 +33,7 @@ def _draw_speed_ups(axes: Axes, results: list[Result], compilers: list[str]) -> 
         places = [row + (k + 0.5) * height - 0.4 for row in range(len(results))]
         axes.bar_label(axes.barh(places, ratios, height, label=compiler, color=f"C{k}"), fmt="%.1f", padding=2)
     axes.axvline(1, color="grey", linewidth=1)
-    axes.set_yticks(range(len(results)), [result.name for result in results])
+    axes.set_yticks(range(len(results)), [f"{result.name} ({k + 1})" for k, result in enumerate(results)])
     axes.invert_yaxis()
     axes.set(title="Speed-up over eager", xlabel="Times as fast")
     axes.legend()
@@ -47,8 +47,8 @@ def _draw_roofline(axes: Axes, results: list[Result], compilers: list[str], limi
     for k, compiler in enumerate(compilers):
         rates = [result.operations / result.seconds[compiler] / 1e9 for result in results]
         axes.scatter(intensities, rates, label=compiler, color=f"C{k}")
-    for result, x, y in zip(results, intensities, rates, strict=True):
-        axes.annotate(result.name, (x, y), xytext=(0, 5), textcoords="offset points", fontsize=7, rotation=60)
+    for k, place in enumerate(zip(intensities, rates, strict=True)):
+        axes.annotate(str(k + 1), place, xytext=(5, -3), textcoords="offset points", fontsize=8)
     axes.margins(y=0.2)
     axes.set(title="Roofline", xlabel="Operations per byte", ylabel="Billions of operations per second")
     axes.legend(loc="lower right")

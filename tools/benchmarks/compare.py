@@ -29,7 +29,11 @@ def measure_limits() -> charts.Limits:
     lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     peaks = [1e11 * int(speed) / int(share) for speed, share in re.findall(r"(\d+) GFLOP/s +(\d\d+)%", lines)]
     memory = torch.ones(1 << 27)
-    return charts.Limits(statistics.median(peaks), memory.nbytes / min(seconds(memory.sum) for _ in range(10)))
+    # A core reads faster from several places at once, so the best of a few readers counts.
+    add_up = cdynamo.compile(lambda parts: sum(parts).sum())
+    readers = [memory.sum, *(functools.partial(add_up, memory.chunk(count)) for count in (2, 4))]
+    least = min(seconds(reader) for reader in readers * 8)
+    return charts.Limits(statistics.median(peaks), memory.nbytes / least)
 
 
 def workload(name: str) -> tuple[Callable[..., Any], list[torch.Tensor], dict[str, torch.Tensor]]:

@@ -15,11 +15,11 @@ _BUILT_INTO_BAZEL_7 = "-native-cc-common,-native-cc-info,-native-sh-binary"
 
 
 def files_under(paths: list[Path]) -> list[Path]:
-    """The files at or below `paths`, relative to the root. Hidden directories and Bazel's links are not entered."""
+    """The files at or below `paths`, relative to the root. Hidden directories, `dist` and links are not entered."""
     files = {path for path in paths if path.is_file()}
     for path in paths:
         for directory, subdirectories, names in os.walk(path):
-            subdirectories[:] = [name for name in subdirectories if not name.startswith(".")]
+            subdirectories[:] = [name for name in subdirectories if not name.startswith(".") and name != "dist"]
             files.update(Path(directory, name) for name in names)
     return sorted(file.relative_to(ROOT) for file in files)
 

@@ -8,17 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.checks.workspace import DEV, ROOT
+from tools.checks.workspace import DEV, ROOT, install
 
 BUILT = ROOT / "bazel-bin"
 ARCHIVE = ROOT / "dist" / "gpu-pack.tar.xz"
 MOST_BYTES = 60_000_000
 UNWANTED = shutil.ignore_patterns("__pycache__", "*.pyi", "tests", "bin", ".installed")
-
-
-def _installed(component: str) -> Path:
-    command = [str(ROOT / "tools/toolchain/install.sh"), component]
-    return Path(subprocess.check_output(command, text=True).strip())
 
 
 def _copy_libraries(binaries: list[Path], directory: Path) -> None:
@@ -32,7 +27,7 @@ def _copy_libraries(binaries: list[Path], directory: Path) -> None:
 
 
 def _fill(pack: Path, extras: list[Path]) -> None:
-    shutil.copytree(_installed("gpu_pack"), pack / "python", ignore=UNWANTED)
+    shutil.copytree(install("gpu_pack"), pack / "python", ignore=UNWANTED)
     shutil.copytree(BUILT / "runtime/python/cdynamo.site/cdynamo", pack / "python/cdynamo", ignore=UNWANTED)
     for directory in [ROOT / "tools/gpu/checks", *extras]:
         shutil.copytree(directory, pack / directory.resolve().name, ignore=shutil.ignore_patterns("__pycache__"))
