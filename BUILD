@@ -10,3 +10,9 @@ filegroup(
     name = "versions",
     srcs = ["//{}:version".format(library) for library in MAY_USE],
 )
+
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/*.md"]),
+    visibility = ["//runtime/python/tests:__pkg__"],
+)

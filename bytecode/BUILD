@@ -2,7 +2,7 @@ load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 load("//tools/bazel:library.bzl", "library_version", "readme_test")
 load("//tools/bazel:python.bzl", "pytest_test")
 
-library_version("0.1.0")
+library_version("0.2.0")
 
 cc_library(
     name = "bytecode",
@@ -35,16 +35,18 @@ cc_library(
 cc_library(
     name = "encoding",
     srcs = [
-        "cpython312.cc",
         "exception_table.cc",
         "line_table.cc",
+        "opcodes.cc",
+        "spelling.cc",
     ],
     hdrs = [
-        "cpython312.h",
         "exception_table.h",
         "line_table.h",
+        "opcodes.h",
+        "spelling.h",
     ],
-    textual_hdrs = ["cpython312.def"],
+    textual_hdrs = ["opcodes.def"],
     deps = [
         ":code",
         "@abseil",

@@ -49,7 +49,12 @@ CodeBuilder& CodeBuilder::Emit(Instruction instruction) {
   return *this;
 }
 
-CodeBuilder& CodeBuilder::EmitJump(Op op, Label target) { return Emit({.op = op, .target = static_cast<int>(target)}); }
+CodeBuilder& CodeBuilder::EmitJump(Op op, Label target) { return EmitJump({.op = op}, target); }
+
+CodeBuilder& CodeBuilder::EmitJump(Instruction jump, Label target) {
+  jump.target = static_cast<int>(target);
+  return Emit(jump);
+}
 
 absl::StatusOr<std::vector<Instruction>> CodeBuilder::Finish() const {
   const auto resolve = [&](int& target) {

@@ -26,6 +26,7 @@ class CodeBuilder {
   CodeBuilder& Emit(Op op, int arg = 0);
   CodeBuilder& Emit(Instruction instruction);
   CodeBuilder& EmitJump(Op op, Label target);
+  CodeBuilder& EmitJump(Instruction jump, Label target);
 
   // The index that the next instruction will have.
   int size() const { return static_cast<int>(instructions_.size()); }

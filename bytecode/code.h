@@ -34,6 +34,7 @@ struct CodeInfo {
   std::vector<std::string> local_names = {};  // co_varnames
   std::vector<std::string> cell_names = {};   // co_cellvars
   std::vector<std::string> free_names = {};   // co_freevars
+  Version version = Version::k312;
 };
 
 struct Slot {
@@ -45,7 +46,7 @@ struct Slot {
 // The frame's slots, in the order in which instructions number them.
 std::vector<Slot> SlotsOf(const CodeInfo& info);
 
-// The encoded form, for CPython 3.12.
+// The encoded form.
 struct CodeParts {
   CodeInfo info = {};
   std::string code = {};             // co_code, which holds no specialised or instrumented opcodes

@@ -1,6 +1,6 @@
 // A continuation is laid out as a prologue, the whole original code, and for a single step a copy of the instruction
-// and an exit per successor. The original code stays whole, even where it cannot run, for two reasons: lasti values
-// then differ from the original ones by a constant, and `locals()` looks inside a cell only if a MAKE_CELL for it comes
+// and an exit per successor. The original code stays whole, even where it cannot run, for two reasons: every lasti
+// value then has a counterpart, and `locals()` looks inside a cell only if a MAKE_CELL for it comes
 // earlier in the code.
 
 #include "bytecode/continuation.h"
@@ -12,8 +12,8 @@
 #include "bytecode/assembler.h"
 #include "bytecode/builder.h"
 #include "bytecode/control_flow.h"
-#include "bytecode/cpython312.h"
 #include "bytecode/liveness.h"
+#include "bytecode/opcodes.h"
 #include "bytecode/stack_analysis.h"
 #include "bytecode/validation.h"
 
@@ -87,7 +87,7 @@ absl::StatusOr<State> StateAt(const Code& code, const ResumePoint& point) {
 }
 
 // The state after stepping `in` from `state` to `successor`.
-State Advance(State state, const Instruction& in, Successor successor) {
+State Advance(State state, const Instruction& in, Successor successor, Version version) {
   // A method is loaded as NULL and an attribute.
   StackKind maybe_null = StackKind::kNull;
   if (in.op == Op::kLoadFastAndClear && !state.null_slots[in.arg]) maybe_null = StackKind::kObject;
@@ -96,7 +96,7 @@ State Advance(State state, const Instruction& in, Successor successor) {
   if (in.op == Op::kDeleteFast || in.op == Op::kLoadFastAndClear) state.null_slots[in.arg] = true;
   if (in.op == Op::kMakeCell) state.null_slots[in.arg] = false;
 
-  ApplyStackEffect(in, successor.jumps, state.stack);
+  ApplyStackEffect(in, successor.jumps, state.stack, version);
   std::ranges::replace(state.stack, StackKind::kMaybeNull, maybe_null);
   state.index = successor.index;
   return state;
@@ -142,7 +142,15 @@ class ContinuationWriter {
   }
 
  private:
+  struct Forgery {
+    Label raises;
+    Label caught;
+    int depth;
+  };
+
   const Instruction& first() const { return code_.instructions[entry_.index]; }
+  Version version() const { return code_.info.version; }
+  bool LastiIsObject() const { return version() < Version::k314; }
 
   int AddConstant(AddedConstant::Kind kind, int value = 0) {
     result_.added_constants.push_back({.kind = kind, .value = value});
@@ -151,14 +159,35 @@ class ContinuationWriter {
 
   void EmitInteger(int value) { builder_.Emit(Op::kLoadConst, AddConstant(AddedConstant::Kind::kInteger, value)); }
 
-  // Adds the length of the prologue, which Finish() fills in, to the top of the stack or subtracts it.
-  void EmitLastiShift(BinaryOperator direction) {
-    if (!lasti_shift_constant_) lasti_shift_constant_ = AddConstant(AddedConstant::Kind::kInteger);
-    builder_.Emit(Op::kLoadConst, *lasti_shift_constant_).Emit({.op = Op::kBinaryOp, .binary_operator = direction});
+  // Looks the top of the stack up in a table, which Finish() fills in.
+  void EmitLookup(std::optional<int>& table) {
+    if (!table) table = AddConstant(AddedConstant::Kind::kTable);
+    builder_.Emit(Op::kLoadConst, *table).Emit(Op::kSwap, 2).Emit(Op::kBinarySubscr);
+  }
+
+  // Turns the top of the stack, which is `depth` deep, from a lasti of the original code into one of this.
+  void EmitLastiEntry(int depth) {
+    if (LastiIsObject()) return EmitLookup(to_own_lasti_);
+    const Forgery& forgery = forgeries_.emplace_back(builder_.NewLabel(), builder_.NewLabel(), depth - 1);
+    builder_.Emit(Op::kPopTop).EmitJump(Op::kJumpForward, forgery.raises).Bind(forgery.caught).Emit(Op::kPopTop);
+  }
+
+  // Only raising makes a lasti. It must lie past the RESUME, or a frame that went back to it would count as unstarted.
+  void EmitForgeries() {
+    for (const Forgery& forgery : forgeries_) {
+      builder_.Bind(forgery.raises).SetPosition(first().position).SetHandler(forgery.caught, forgery.depth, true);
+      builder_.Emit(Op::kLoadConst, AddConstant(AddedConstant::Kind::kException)).Emit(Op::kReraise, 0);
+    }
   }
 
   void EmitSwap(int depth) {
     if (depth > 1) builder_.Emit(Op::kSwap, depth);
+  }
+
+  // The callable is on top.
+  void EmitNullForCall() {
+    builder_.Emit(Op::kPushNull);
+    if (!NullLiesAbove(version())) builder_.Emit(Op::kSwap, 2);
   }
 
   // The slots, numbered as in the continuation, whose values are in the list for `state`.
@@ -209,7 +238,7 @@ class ContinuationWriter {
     for (int i = 0; i < depth; ++i) {
       if (homes[i] == i && stack[i] != StackKind::kLasti) continue;
       swap_top_with(static_cast<int>(std::ranges::find(homes, i) - homes.begin()));
-      if (stack[i] == StackKind::kLasti) EmitLastiShift(BinaryOperator::kAdd);
+      if (stack[i] == StackKind::kLasti) EmitLastiEntry(depth);
       swap_top_with(i);
     }
   }
@@ -239,7 +268,7 @@ class ContinuationWriter {
       builder_.Bind(labels_[i]).SetPosition(in.position);
       UseHandlerOfOriginal(in);
       if (HasTarget(in.op)) {
-        builder_.EmitJump(in.op, labels_[in.target]);
+        builder_.EmitJump(in, labels_[in.target]);
       } else {
         builder_.Emit(Adapted(in));
       }
@@ -251,12 +280,17 @@ class ContinuationWriter {
     const Instruction& in = first();
     const Label jumped = builder_.NewLabel();
     if (FlowOf(in.op) == Flow::kBranch) {
-      builder_.EmitJump(in.op, jumped);
+      builder_.EmitJump(in, jumped);
+    } else if (in.op == Op::kLoadSpecial) {
+      // It has only the form that may give NULL, which a call accepts in place of its first argument.
+      builder_.Emit(in).Emit(Op::kLoadConst, AddConstant(AddedConstant::Kind::kMethodBinder)).Emit(Op::kSwap, 3);
+      builder_.Emit(Op::kCall, 1).Emit(Op::kPushNull);
     } else if (in.is_method) {
       // Python code cannot test for NULL, so take the one of the two forms that suits every attribute.
       Instruction attribute = in;
       attribute.is_method = false;
-      builder_.Emit(attribute).Emit(Op::kPushNull).Emit(Op::kSwap, 2);
+      builder_.Emit(attribute);
+      EmitNullForCall();
     } else if (in.op == Op::kLoadFastAndClear && entry_.null_slots[in.arg]) {
       builder_.Emit(Op::kPushNull);
     } else if (in.op == Op::kLoadFastAndClear) {
@@ -268,8 +302,8 @@ class ContinuationWriter {
     builder_.ClearHandler();
     for (const Successor successor : SuccessorsOf(code_, entry_.index)) {
       if (successor.jumps) builder_.Bind(jumped);
-      if (successor.jumps && in.op == Op::kForIter) builder_.Emit(Op::kEndFor);
-      EmitExit(Advance(entry_, in, successor));
+      if (successor.jumps && in.op == Op::kForIter && !in.has_no_end) builder_.Emit(Op::kEndFor);
+      EmitExit(Advance(entry_, in, successor, version()));
     }
   }
 
@@ -280,7 +314,7 @@ class ContinuationWriter {
     // The new lasti points at the copy, unless a RERAISE has restored an earlier one. Make it the original's.
     if (handler.push_lasti && !(first().op == Op::kReraise && first().arg > 0)) {
       builder_.Emit(Op::kSwap, 2).Emit(Op::kPopTop);
-      EmitInteger(first().offset / cpython312::kUnitBytes);
+      EmitInteger(first().offset / kUnitBytes);
       builder_.Emit(Op::kSwap, 2);
       state.stack[handler.depth] = StackKind::kObject;
     }
@@ -289,7 +323,8 @@ class ContinuationWriter {
 
   // return factory(index, [slots..., stack...])
   void EmitExit(const State& state) {
-    builder_.Emit(Op::kPushNull).Emit(Op::kLoadConst, AddConstant(AddedConstant::Kind::kStateFactory));
+    builder_.Emit(Op::kLoadConst, AddConstant(AddedConstant::Kind::kStateFactory));
+    EmitNullForCall();
     EmitInteger(state.index);
     builder_.Emit(Op::kBuildList, 0);
     constexpr int kCallDepth = 4;
@@ -297,8 +332,12 @@ class ContinuationWriter {
     const int depth = static_cast<int>(state.stack.size());
     for (int i = 0; i < depth; ++i) {
       if (state.stack[i] == StackKind::kNull) continue;
-      builder_.Emit(Op::kCopy, kCallDepth + depth - i);
-      if (state.stack[i] == StackKind::kLasti) EmitLastiShift(BinaryOperator::kSubtract);
+      if (state.stack[i] == StackKind::kLasti && !LastiIsObject()) {
+        EmitInteger(first().offset / kUnitBytes);
+      } else {
+        builder_.Emit(Op::kCopy, kCallDepth + depth - i);
+        if (state.stack[i] == StackKind::kLasti) EmitLookup(to_original_lasti_);
+      }
       builder_.Emit(Op::kListAppend, 1);
     }
     builder_.Emit(Op::kCall, 2);
@@ -327,17 +366,34 @@ class ContinuationWriter {
     return info;
   }
 
+  // `offsets` are those of the assembled instructions.
+  void FillLastiTables(const std::vector<int>& offsets) {
+    std::vector<int> own;
+    std::vector<int> original;
+    for (size_t i = 0; i < code_.instructions.size(); ++i) {
+      const Instruction& in = code_.instructions[i];
+      const int own_unit = offsets[i + result_.instruction_shift] / kUnitBytes;
+      // A lasti may point into the cache of the instruction before.
+      if (in.start > 0) own.resize(in.start / kUnitBytes, own.empty() ? own_unit : own.back());
+      own.resize(std::max<size_t>(own.size(), in.offset / kUnitBytes + 1), own_unit);
+      original.resize(own_unit + 1, in.offset / kUnitBytes);
+    }
+    const auto fill = [&](std::optional<int> constant, std::vector<int> table) {
+      if (constant) result_.added_constants[*constant - code_.info.constant_count].table = std::move(table);
+    };
+    fill(to_own_lasti_, std::move(own));
+    fill(to_original_lasti_, std::move(original));
+  }
+
   absl::StatusOr<Continuation> Finish() {
+    EmitForgeries();
     absl::StatusOr<std::vector<Instruction>> instructions = builder_.Finish();
     if (!instructions.ok()) return instructions.status();
     std::vector<int> offsets;
     absl::StatusOr<CodeParts> parts = Assemble({NewInfo(), *std::move(instructions)}, &offsets);
     if (!parts.ok()) return parts.status();
     result_.parts = *std::move(parts);
-    if (lasti_shift_constant_) {
-      result_.added_constants[*lasti_shift_constant_ - code_.info.constant_count].value =
-          (offsets[result_.instruction_shift] - code_.instructions.front().offset) / cpython312::kUnitBytes;
-    }
+    if (to_own_lasti_ || to_original_lasti_) FillLastiTables(offsets);
     return std::move(result_);
   }
 
@@ -345,8 +401,10 @@ class ContinuationWriter {
   const std::vector<Slot> slots_;
   const State entry_;
   CodeBuilder builder_;
-  std::vector<Label> labels_;  // Of the original instructions.
-  std::optional<int> lasti_shift_constant_;
+  std::vector<Label> labels_;        // Of the original instructions.
+  std::optional<int> to_own_lasti_;  // Both are constants.
+  std::optional<int> to_original_lasti_;
+  std::vector<Forgery> forgeries_;
   Continuation result_;
 };
 

@@ -7,7 +7,9 @@
 //
 // A StackKind::kLasti value in a state always counts in the original code (`Instruction::offset / 2`), whichever
 // continuation produced it. The exception being handled belongs to the thread, not to the state: to resume inside an
-// `except` block, the caller must have made it the current one, as stepping over kPushExcInfo does.
+// `except` block, the caller must have made it the current one, as stepping over kPushExcInfo does. From 3.14 on a
+// lasti is no object, and bytecode can neither read nor forge it, so the instruction that is resumed or stepped takes
+// its place. That shows only in the `f_lineno` of a frame that has raised again.
 
 #pragma once
 
@@ -34,9 +36,13 @@ struct AddedConstant {
     kNone,
     kInteger,
     kStateFactory,  // The caller's callable: see MakeSingleStep().
+    kTable,         // A tuple of ints.
+    kException,     // Any instance of an exception. It is raised and caught, and never changed.
+    kMethodBinder,  // A callable that makes `(self, function)` a bound method, and gives `(callable)` back.
   };
   Kind kind = Kind::kNone;
-  int value = 0;  // For kInteger.
+  int value = 0;                // For kInteger.
+  std::vector<int> table = {};  // For kTable.
 };
 
 struct Continuation {

@@ -29,12 +29,22 @@ def index_of(function, opname):
     return names.index(opname)
 
 
+def real_constant(added):
+    if isinstance(added, list):
+        return tuple(added)
+    return {"factory": Stepped, "binder": bind}.get(added, added)
+
+
+def bind(*arguments):
+    return types.MethodType(*reversed(arguments)) if len(arguments) == 2 else arguments[0]
+
+
 def make(function, point, *, step=False):
     """Returns the continuation as a function, and its successors by index."""
     code = function.__code__
     fields, constants, successors = bytecode_module.make_continuation(parts(code), point, step)
     names = tuple(fields.pop("co_varnames"))
-    constants = (*code.co_consts, *(Stepped if constant is ... else constant for constant in constants))
+    constants = (*code.co_consts, *map(real_constant, constants))
     new_code = code.replace(co_varnames=names, co_nlocals=len(names), co_consts=constants, **fields)
     continuation = types.FunctionType(new_code, function.__globals__, closure=function.__closure__)
     return continuation, {successor[0]: successor for successor in successors}
@@ -259,6 +269,7 @@ def test_operands_above_one_byte(steps):
     assert run(Driver(function, steps)) == run(function)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="a lasti cannot be carried over")
 def test_reraising_restores_the_line_that_raised():
     def function(frames):
         with contextlib.nullcontext():
@@ -313,10 +324,14 @@ def test_impossible_points_are_refused():
         ((999, [False, True], []), "not in the function's body"),
         ((1, [False], []), "has 2 slots"),
         ((1, [True, True], []), "needs the cell of `captured`"),
-        ((index_of(function, "END_FOR"), [False, False], []), "unreachable"),
+        *(
+            [((index_of(function, "END_FOR"), [False, False], []), "unreachable")]
+            if sys.version_info >= (3, 12)
+            else []
+        ),
         ((call, [False, False], []), "stack of depth 4"),
-        ((call, [False, False], [False, False, False, False]), "needs NULL in stack entry 1"),
-        ((call, [False, False], [True, True, False, False]), "needs an object in stack entry 0"),
+        ((call, [False, False], [False, False, False, False]), "needs NULL in stack entry [12]"),
+        ((call, [False, False], [True, True, True, False]), "needs an object in stack entry 0"),
     ]:
         with pytest.raises(ValueError, match=message):
             make(function, point)

@@ -1,19 +1,19 @@
 #include "bytecode/decoder.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "bytecode/cpython312.h"
 #include "bytecode/exception_table.h"
 #include "bytecode/line_table.h"
+#include "bytecode/spelling.h"
 #include "bytecode/validation.h"
 
 namespace dynamo::bytecode {
 namespace {
-
-using cpython312::kUnitBytes;
 
 absl::Status ErrorAt(int unit, std::string_view problem) {
   return absl::InvalidArgumentError(absl::StrCat("at byte ", unit * kUnitBytes, ", the bytecode ", problem));
@@ -21,83 +21,106 @@ absl::Status ErrorAt(int unit, std::string_view problem) {
 
 class Decoder {
  public:
-  Decoder(std::string_view bytes, std::vector<Position> positions, std::vector<std::optional<Handler>> handlers)
-      : bytes_(bytes), positions_(std::move(positions)), handlers_(std::move(handlers)) {}
+  Decoder(const CodeParts& parts, std::vector<Position> positions, std::vector<std::optional<Handler>> handlers)
+      : version_(parts.info.version),
+        bytes_(parts.code),
+        positions_(std::move(positions)),
+        handlers_(std::move(handlers)),
+        index_at_unit_(positions_.size(), -1) {}
 
-  absl::StatusOr<std::vector<Instruction>> Run() {
-    std::vector<Instruction> instructions;
-    std::vector<int> index_at_unit(unit_count(), -1);
-    while (unit_ < unit_count()) {
-      index_at_unit[unit_] = static_cast<int>(instructions.size());
-      const int start = unit_ * kUnitBytes;
-      absl::StatusOr<Instruction> in = ReadInstruction();
-      if (!in.ok()) return in.status();
-      in->start = start;
-      instructions.push_back(*in);
+  absl::StatusOr<std::vector<Instruction>> Run() && {
+    if (absl::Status status = SplitIntoWords(); !status.ok()) return status;
+    const std::vector<bool> is_target = Targets();
+    for (size_t first = 0, end = 0; first < words_.size();) {
+      for (end = std::max(end, first + 1); end < words_.size() && !is_target[places_[end].start];) ++end;
+      const std::optional<Reading> reading = Read(version_, std::span(words_).subspan(first, end - first));
+      if (!reading) return ErrorAt(places_[first].start, "has prefixes or an operand that make no instruction");
+      Append(*reading, std::span(places_).subspan(first, reading->word_count));
+      first += reading->word_count;
     }
-    const auto resolve = [&](int& target) {
-      target = target >= 0 && target < unit_count() ? index_at_unit[target] : -1;
-      return target >= 0;
-    };
-    for (Instruction& in : instructions) {
-      if ((HasTarget(in.op) && !resolve(in.target)) || (in.handler && !resolve(in.handler->target))) {
+    for (Instruction& in : instructions_) {
+      if ((HasTarget(in.op) && !Resolve(in.target)) || (in.handler && !Resolve(in.handler->target))) {
         return ErrorAt(in.offset / kUnitBytes, "leads to a place where no instruction starts");
       }
     }
-    return instructions;
+    return std::move(instructions_);
   }
 
  private:
-  // An opcode with the argument that its EXTENDED_ARG prefixes complete.
-  struct Word {
-    uint8_t opcode = 0;
-    int oparg = 0;
-    int unit = 0;
+  // Of a word, in units.
+  struct Place {
+    int start = 0;
+    int opcode = 0;
+    int target = -1;  // If it jumps.
   };
 
   int unit_count() const { return static_cast<int>(positions_.size()); }
+  bool IsUnit(int unit) const { return unit >= 0 && unit < unit_count(); }
 
-  std::optional<Word> ReadWord() {
-    for (int oparg = 0; unit_ < unit_count() && oparg < 1 << 22;) {
-      const std::string_view unit = bytes_.substr(static_cast<size_t>(unit_++) * kUnitBytes);
-      const auto opcode = static_cast<uint8_t>(unit[0]);
-      oparg = oparg << 8 | static_cast<uint8_t>(unit[1]);
-      if (opcode != cpython312::kExtendedArg) return Word{.opcode = opcode, .oparg = oparg, .unit = unit_ - 1};
+  absl::Status SplitIntoWords() {
+    for (int unit = 0, start = 0, oparg = 0; start < unit_count();) {
+      if (unit == unit_count() || oparg >= 1 << 22) return ErrorAt(start, "has prefixes that make no instruction");
+      const std::string_view bytes = bytes_.substr(static_cast<size_t>(unit) * kUnitBytes);
+      const auto number = static_cast<uint8_t>(bytes[0]);
+      oparg = oparg << 8 | static_cast<uint8_t>(bytes[1]);
+      const std::optional<Opcode> opcode = OpcodeNumbered(version_, number);
+      if (!opcode) return ErrorAt(start, absl::StrCat("has the unknown instruction ", number, " ", oparg));
+      const int at = std::exchange(unit, unit + 1 + EncodingOf(version_, *opcode).cache_units);
+      if (unit > unit_count()) return ErrorAt(start, "ends inside an inline cache");
+      if (opcode == Opcode::kExtendedArg) continue;
+
+      const Word& word = words_.emplace_back(*opcode, std::exchange(oparg, 0));
+      Place& place = places_.emplace_back(std::exchange(start, unit), at);
+      if (const std::optional<Instruction> in = Unpack(version_, word); in && HasTarget(in->op)) {
+        place.target = JumpsBackward(word.opcode) ? unit - word.oparg : unit + word.oparg;
+      }
     }
-    return std::nullopt;
+    return absl::OkStatus();
   }
 
-  // Reads an instruction whose targets still count units.
-  absl::StatusOr<Instruction> ReadInstruction() {
-    const int start = unit_;
-    std::optional<Word> word = ReadWord();
-    std::optional<Word> kw_names;
-    if (word && word->opcode == cpython312::kKwNames) kw_names = std::exchange(word, ReadWord());
-    if (!word) return ErrorAt(start, "has prefixes that make no instruction");
-
-    std::optional<Instruction> in = cpython312::Unpack(word->opcode, word->oparg);
-    if (!in) return ErrorAt(start, absl::StrCat("has the unknown instruction ", word->opcode, " ", word->oparg));
-    unit_ += cpython312::CacheUnitsOf(in->op);
-    if (unit_ > unit_count()) return ErrorAt(start, "ends inside an inline cache");
-
-    if (kw_names) {
-      in->kw_names = kw_names->oparg;
-      in->kw_names_position = positions_[kw_names->unit];
+  // By unit.
+  std::vector<bool> Targets() const {
+    std::vector<bool> is_target(positions_.size());
+    for (const Place& place : places_) {
+      if (IsUnit(place.target)) is_target[place.target] = true;
+      const std::optional<Handler>& handler = handlers_[place.opcode];
+      if (handler && IsUnit(handler->target)) is_target[handler->target] = true;
     }
-    if (HasTarget(in->op)) {
-      const int distance = std::exchange(in->arg, 0);
-      in->target = JumpsBackward(in->op) ? unit_ - distance : unit_ + distance;
-    }
-    in->offset = word->unit * kUnitBytes;
-    in->position = positions_[word->unit];
-    in->handler = handlers_[word->unit];
-    return *in;
+    return is_target;
   }
 
+  // Their targets still count units.
+  void Append(const Reading& reading, std::span<const Place> places) {
+    const int main = places[reading.main_word].opcode;
+    index_at_unit_[places.front().start] = static_cast<int>(instructions_.size());
+    int start = places.front().start * kUnitBytes;
+    for (Instruction in : reading.instructions) {
+      if (HasTarget(in.op)) {
+        in.arg = 0;
+        in.target = places.back().target;
+      }
+      if (in.kw_names >= 0) in.kw_names_position = positions_[places.front().opcode];
+      in.start = std::exchange(start, -1);
+      in.offset = main * kUnitBytes;
+      in.position = positions_[main];
+      in.handler = handlers_[main];
+      instructions_.push_back(in);
+    }
+  }
+
+  bool Resolve(int& target) const {
+    target = IsUnit(target) ? index_at_unit_[target] : -1;
+    return target >= 0;
+  }
+
+  Version version_;
   std::string_view bytes_;
   std::vector<Position> positions_;
   std::vector<std::optional<Handler>> handlers_;
-  int unit_ = 0;  // The next one to read.
+  std::vector<int> index_at_unit_;
+  std::vector<Word> words_;
+  std::vector<Place> places_;
+  std::vector<Instruction> instructions_;
 };
 
 }  // namespace
@@ -111,7 +134,7 @@ absl::StatusOr<Code> Decode(const CodeParts& parts) {
   if (!positions.ok()) return positions.status();
   auto handlers = DecodeExceptionTable(parts.exception_table, unit_count);
   if (!handlers.ok()) return handlers.status();
-  auto instructions = Decoder(parts.code, *std::move(positions), *std::move(handlers)).Run();
+  auto instructions = Decoder(parts, *std::move(positions), *std::move(handlers)).Run();
   if (!instructions.ok()) return instructions.status();
 
   Code code = {.info = parts.info, .instructions = *std::move(instructions)};

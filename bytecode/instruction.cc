@@ -22,7 +22,7 @@ constexpr OpTraits kTraits[] = {
 constexpr std::string_view kComparisonSymbols[] = {"<", "<=", "==", "!=", ">", ">="};
 constexpr std::string_view kOperatorSymbols[] = {"+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^"};
 
-int FlagCount(int flags) { return std::popcount(static_cast<unsigned>(flags) & 0xfU); }
+int FlagCount(int flags) { return std::popcount(static_cast<unsigned>(flags) & 0x1fU); }
 
 std::string Details(const Instruction& in) {
   if (in.op == Op::kBinaryOp) {
@@ -45,6 +45,7 @@ Flow FlowOf(Op op) { return kTraits[static_cast<int>(op)].flow; }
 
 StackEffect StackEffectOf(const Instruction& in, bool jumps) {
   if (jumps && in.op == Op::kForIter) return {.pops = 1};
+  if (jumps && in.op == Op::kSend && in.has_no_end) return {.pops = 2, .pushes = 1};
   const int arg = in.arg;
   switch (in.op) {
 #define DYNAMO_OP(op, name, operand, flow, pops, pushes, peeks) \

@@ -1,5 +1,6 @@
-// One instruction set for every supported CPython version. Names and stack effects are those of CPython 3.12, without
-// its encoding: there are no prefixes or caches, packed arguments are fields, and jumps name instructions by index.
+// One instruction set for every supported CPython version. Names and stack effects are those of CPython 3.12, and of
+// the others for what 3.12 lacks, without the encoding: there are no prefixes or caches, packed arguments are fields,
+// and jumps name instructions by index. Wherever a word of real code begins, the stack is as in the real frame.
 
 #pragma once
 
@@ -9,6 +10,12 @@
 #include <string_view>
 
 namespace dynamo::bytecode {
+
+enum class Version : uint8_t { k311, k312, k313, k314, kNewest = k314 };
+
+// Below a call's arguments lie a function and its self, or else the callable and NULL. This is whether that NULL lies
+// above the callable.
+inline bool NullLiesAbove(Version version) { return version >= Version::k313; }
 
 enum class Op : uint8_t {
 #define DYNAMO_OP(op, ...) op,
@@ -75,14 +82,20 @@ enum class Intrinsic2 : uint8_t {
   kTypeVarWithBound,
   kTypeVarWithConstraints,
   kSetFunctionTypeParams,
+  kSetTypeParamDefault,
 };
 
-// The `arg` of kFormatValue.
+// The `arg` of kLoadCommonConstant is a position in `opcode._common_constants`, and that of kLoadSpecial one in this.
+inline constexpr int kCommonConstantCount = 5;
+inline constexpr const char* kSpecialMethods[] = {"__enter__", "__exit__", "__aenter__", "__aexit__"};
+
+// The `arg` of kFormatValue and of kConvertValue.
 enum class Conversion : uint8_t { kNone, kStr, kRepr, kAscii };
 
 // The bits in the `arg` of kMakeFunction, in the order in which their operands are pushed. The code comes last.
 inline constexpr int kFunctionHasDefaults = 1;
 inline constexpr int kFunctionHasKwDefaults = 2;
+inline constexpr int kFunctionHasAnnotate = 16;
 inline constexpr int kFunctionHasAnnotations = 4;
 inline constexpr int kFunctionHasClosure = 8;
 
@@ -113,8 +126,8 @@ struct Instruction {
   // The index that a jump or branch names. That of a kForIter is a kEndFor, which is skipped: see JumpSuccessor().
   int target = -1;
 
-  bool push_null = false;        // kLoadGlobal: pushes NULL, then the value.
-  bool is_method = false;        // kLoadAttr, kLoadSuperAttr: pushes a function and self, or NULL and the attribute.
+  bool push_null = false;        // kLoadGlobal: pushes the value as a callable, with NULL.
+  bool is_method = false;        // The loads of attributes: pushes a function and self, or the attribute with NULL.
   bool super_has_args = false;   // kLoadSuperAttr: the source reads `super(type, self)`, not `super()`.
   bool has_format_spec = false;  // kFormatValue: a format specification lies on top of the value.
   bool in_place = false;         // kBinaryOp: `+=` rather than `+`.
@@ -124,10 +137,14 @@ struct Instruction {
   // kCall: the index of the constant tuple that names the last of its `arg` arguments, or -1.
   int kw_names = -1;
   Position kw_names_position = {};
+  // kForIter, kSend: as in 3.11, the jump itself drops the iterator, and its target is no kEndFor or kEndSend.
+  bool has_no_end = false;
 
   // The byte offset of the opcode, which `f_lasti` and `tb_lasti` report. Set by Decode() and ignored by Assemble().
   int offset = 0;
-  int start = 0;  // Likewise, the offset of its first prefix, where CPython must begin to run it.
+  // Likewise, the offset of its first prefix, where CPython must begin to run it. -1 if CPython cannot, because the
+  // instruction shares a word with the one before.
+  int start = 0;
   Position position = {};
   std::optional<Handler> handler = std::nullopt;
 };
@@ -150,7 +167,9 @@ inline bool JumpsBackward(Op op) { return op == Op::kJumpBackward || op == Op::k
 inline bool FallsThrough(Op op) { return FlowOf(op) == Flow::kNext || FlowOf(op) == Flow::kBranch; }
 
 // The instruction that runs after a jump is taken. An exhausted kForIter pops its iterator and skips its target.
-inline int JumpSuccessor(const Instruction& in) { return in.op == Op::kForIter ? in.target + 1 : in.target; }
+inline int JumpSuccessor(const Instruction& in) {
+  return in.op == Op::kForIter && !in.has_no_end ? in.target + 1 : in.target;
+}
 
 // The effect on the way to the next instruction or, if `jumps`, to JumpSuccessor().
 StackEffect StackEffectOf(const Instruction& in, bool jumps = false);

@@ -44,7 +44,7 @@ TEST(DecodeTest, RejectsMalformedInstructions) {
   EXPECT_THAT(DecodeError({.code = Bytes({kExtendedArg, 1})}), HasSubstr("prefixes"));
   EXPECT_THAT(DecodeError({.code = Bytes({kLoadAttr, 0, 0, 0})}), HasSubstr("inline cache"));
   EXPECT_THAT(DecodeError({.code = Bytes({kReturnConst, 1})}), HasSubstr("operand"));
-  EXPECT_THAT(DecodeError({.code = Bytes({kKwNames, 0, kReturnConst, 0})}), HasSubstr("operand"));
+  EXPECT_THAT(DecodeError({.code = Bytes({kKwNames, 0, kReturnConst, 0})}), HasSubstr("prefixes"));
   EXPECT_THAT(DecodeError({.code = Bytes({kJumpForward, 1, kExtendedArg, 0, kReturnConst, 0})}),
               HasSubstr("no instruction starts"));
 }
@@ -76,6 +76,10 @@ TEST(AssembleTest, RejectsMisuseOfTheStack) {
               HasSubstr("deeper than the stack"));
 }
 
+TEST(AssembleTest, RejectsWhatTheVersionLacks) {
+  EXPECT_THAT(AssembleError({{.op = Op::kLoadSmallInt}, {.op = Op::kReturnValue}}), HasSubstr("does not exist"));
+}
+
 TEST(CodeBuilderTest, LabelsMustBeBoundExactlyOnce) {
   CodeBuilder builder;
   const CodeBuilder::Label label = builder.NewLabel();
@@ -86,23 +90,26 @@ TEST(CodeBuilderTest, LabelsMustBeBoundExactlyOnce) {
 }
 
 // for x in x: x.name(), with a handler around the call.
-CodeParts ValidParts() {
+CodeParts ValidParts(Version version) {
+  const bool has_no_end = version == Version::k311;
   CodeBuilder builder;
   const auto loop = builder.NewLabel();
   const auto done = builder.NewLabel();
   const auto raised = builder.NewLabel();
   builder.SetPosition({1, 1, 0, 4}).Emit(Op::kResume).Emit(Op::kLoadFast).Emit(Op::kGetIter);
-  builder.Bind(loop).EmitJump(Op::kForIter, done).Emit(Op::kStoreFast);
+  builder.Bind(loop).EmitJump({.op = Op::kForIter, .has_no_end = has_no_end}, done).Emit(Op::kStoreFast);
   builder.SetPosition({200, 300, 4, 400}).SetHandler(raised, 1, false);
   builder.Emit(Op::kLoadFast).Emit({.op = Op::kLoadAttr, .is_method = true}).Emit(Op::kCall).ClearHandler();
   builder.Bind(raised).Emit(Op::kPopTop).EmitJump(Op::kJumpBackward, loop);
-  builder.Bind(done).Emit(Op::kEndFor).Emit(Op::kReturnConst);
-  return Assemble({Info(), builder.Finish().value()}).value();
+  builder.Bind(done).Emit(has_no_end ? Op::kNop : Op::kEndFor).Emit(Op::kReturnConst);
+  CodeInfo info = Info();
+  info.version = version;
+  return Assemble({info, builder.Finish().value()}).value();
 }
 
 RC_GTEST_PROP(DecodeTest, CorruptCodeIsRefusedOrSurvivesEveryPass, ()) {
   for (int round = 0; round < 50; ++round) {
-    CodeParts parts = ValidParts();
+    CodeParts parts = ValidParts(*rc::gen::element(Version::k311, Version::k312, Version::k313, Version::k314));
     std::string& victim = **rc::gen::element(&parts.code, &parts.exception_table, &parts.line_table);
     const size_t at = *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<size_t>(0, victim.size()));
     victim[at] = *rc::gen::arbitrary<char>();

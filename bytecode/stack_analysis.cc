@@ -19,23 +19,26 @@ StackKind Join(StackKind a, StackKind b) {
   return MayBeNull(a) || MayBeNull(b) ? StackKind::kMaybeNull : StackKind::kObject;
 }
 
-// The kind of the lowest value that `in` pushes. Those above it are objects.
-StackKind LowestPushed(const Instruction& in) {
+// The kind of the one value that `in` pushes which need not be an object.
+StackKind OddPushed(const Instruction& in) {
   if (in.op == Op::kPushNull || in.push_null) return StackKind::kNull;
   return in.op == Op::kLoadFastAndClear || in.is_method ? StackKind::kMaybeNull : StackKind::kObject;
 }
 
 // What keeps `in` from running on `stack`, if anything.
-std::string_view StackProblem(const Instruction& in, const Stack& stack) {
+std::string_view StackProblem(const Instruction& in, const Stack& stack, Version version) {
   const auto [pops, pushes, peeks] = StackEffectOf(in);
   const int depth = static_cast<int>(stack.size());
   if (pops + peeks > depth) return "underflows the stack";
   if (depth - pops + pushes > kMaxDepth) return "overflows the stack";
   if (in.handler && in.handler->depth > depth) return "has a handler that is deeper than the stack";
-  const bool takes_null = in.op == Op::kCall || in.op == Op::kCallFunctionEx || in.op == Op::kStoreFast;
-  const bool copies_null = in.op == Op::kCopy && MayBeNull(stack[depth - in.arg]);
-  if (copies_null || std::any_of(stack.end() - pops + (takes_null ? 1 : 0), stack.end(), MayBeNull)) {
-    return "may be given NULL";
+  int nullable = -1;  // Among the operands.
+  if (in.op == Op::kCall || in.op == Op::kCallFunctionEx) nullable = NullLiesAbove(version) ? 1 : 0;
+  if (in.op == Op::kStoreFast || (in.op == Op::kPopTop && version >= Version::k314)) nullable = 0;
+  if (in.op == Op::kCopy && MayBeNull(stack[depth - in.arg])) return "may be given NULL";
+  const bool ends_in_nullable = in.op == Op::kCallFunctionEx && in.arg % 2 != 0 && version >= Version::k314;
+  for (int operand = 0; operand < pops - int{ends_in_nullable}; ++operand) {
+    if (operand != nullable && MayBeNull(stack[depth - pops + operand])) return "may be given NULL";
   }
   return "";
 }
@@ -59,7 +62,7 @@ class StackAnalyzer {
   absl::Status Visit(int index) {
     const Instruction& in = code_.instructions[index];
     const Stack before = *analysis_.before[index];
-    if (const std::string_view problem = StackProblem(in, before); !problem.empty()) {
+    if (const std::string_view problem = StackProblem(in, before, code_.info.version); !problem.empty()) {
       return InstructionError(code_, index, problem);
     }
     absl::Status status;
@@ -70,7 +73,7 @@ class StackAnalyzer {
     }
     for (const Successor successor : SuccessorsOf(code_, index)) {
       Stack stack = before;
-      ApplyStackEffect(in, successor.jumps, stack);
+      ApplyStackEffect(in, successor.jumps, stack, code_.info.version);
       status.Update(Reach(successor.index, std::move(stack)));
     }
     return status;
@@ -102,14 +105,14 @@ absl::StatusOr<StackAnalysis> AnalyzeStack(const Code& code) {
   return StackAnalyzer(code).Run();
 }
 
-void ApplyStackEffect(const Instruction& in, bool jumps, Stack& stack) {
+void ApplyStackEffect(const Instruction& in, bool jumps, Stack& stack, Version version) {
   if (in.op == Op::kSwap) return std::swap(stack.back(), stack[stack.size() - in.arg]);
   if (in.op == Op::kCopy) return stack.push_back(stack[stack.size() - in.arg]);
   const StackEffect effect = StackEffectOf(in, jumps);
   const size_t kept = stack.size() - effect.pops;
   stack.resize(kept);
   stack.resize(kept + effect.pushes, StackKind::kObject);
-  if (effect.pushes > 0) stack[kept] = LowestPushed(in);
+  if (effect.pushes > 0) (NullLiesAbove(version) ? stack.back() : stack[kept]) = OddPushed(in);
 }
 
 void Unwind(const Handler& handler, Stack& stack) {

@@ -13,7 +13,7 @@ namespace dynamo::bytecode {
 enum class StackKind : uint8_t {
   kObject,
   kNull,
-  kMaybeNull,  // The lower half of a loaded method, or a variable that a comprehension has set aside.
+  kMaybeNull,  // Half of a loaded method, or a variable that a comprehension has set aside.
   kLasti,      // The int that a handler with `push_lasti` received.
 };
 
@@ -31,7 +31,7 @@ struct StackAnalysis {
 absl::StatusOr<StackAnalysis> AnalyzeStack(const Code& code);
 
 // Applies the instruction's effect to `stack`, which must be deep enough. For `jumps`, see StackEffectOf().
-void ApplyStackEffect(const Instruction& in, bool jumps, Stack& stack);
+void ApplyStackEffect(const Instruction& in, bool jumps, Stack& stack, Version version = Version::k312);
 
 // Turns `stack`, which must be deep enough, into the one that `handler` receives.
 void Unwind(const Handler& handler, Stack& stack);

@@ -19,10 +19,17 @@ bool OperandInRange(const Instruction& in, const CodeInfo& info, const std::vect
     case Op::kCallIntrinsic1:
       return in.arg >= 1 && in.arg <= static_cast<int>(Intrinsic1::kTypeAlias);
     case Op::kCallIntrinsic2:
-      return in.arg >= 1 && in.arg <= static_cast<int>(Intrinsic2::kSetFunctionTypeParams);
+      return in.arg >= 1 &&
+             in.arg <= static_cast<int>(info.version >= Version::k313 ? Intrinsic2::kSetTypeParamDefault
+                                                                      : Intrinsic2::kSetFunctionTypeParams);
+    case Op::kLoadCommonConstant:
+      return in.arg < kCommonConstantCount;
+    case Op::kLoadSpecial:
+      return InRange(in.arg, std::size(kSpecialMethods));
     case Op::kCopyFreeVars:
       return std::cmp_equal(in.arg, info.free_names.size());
     case Op::kFormatValue:
+    case Op::kConvertValue:
       return in.arg <= static_cast<int>(Conversion::kAscii);
     case Op::kRaiseVarargs:
       return in.arg <= 2;
@@ -50,7 +57,8 @@ bool OperandInRange(const Instruction& in, const CodeInfo& info, const std::vect
 }
 
 // What is wrong with the places that control can reach from the instruction at `index`, if anything.
-std::string_view FlowProblem(const std::vector<Instruction>& instructions, int index) {
+std::string_view FlowProblem(const Code& code, int index) {
+  const std::vector<Instruction>& instructions = code.instructions;
   const Instruction& in = instructions[index];
   if (FallsThrough(in.op) && !InRange(index + 1, instructions.size())) return "runs off the end of the code";
   if (in.handler && !(InRange(in.handler->target, instructions.size()) && InRange(in.handler->depth, kMaxNumber))) {
@@ -58,8 +66,13 @@ std::string_view FlowProblem(const std::vector<Instruction>& instructions, int i
   }
   if (!HasTarget(in.op)) return "";
   if (!InRange(in.target, instructions.size())) return "jumps out of the code";
-  if (JumpsBackward(in.op) != (in.target <= index)) return "jumps in the wrong direction";
-  if (in.op == Op::kForIter && instructions[in.target].op != Op::kEndFor) return "does not jump to an END_FOR";
+  const bool iterates = in.op == Op::kForIter || in.op == Op::kSend;
+  const bool is_311 = code.info.version == Version::k311;
+  const bool goes_either_way = is_311 && FlowOf(in.op) == Flow::kBranch && !iterates;
+  if (!goes_either_way && JumpsBackward(in.op) != (in.target <= index)) return "jumps in the wrong direction";
+  if (iterates && in.has_no_end != is_311) return "does not end as it must in this version of CPython";
+  if (in.op == Op::kForIter && !is_311 && instructions[in.target].op != Op::kEndFor)
+    return "does not jump to an END_FOR";
   return "";
 }
 
@@ -75,7 +88,7 @@ absl::Status Validate(const Code& code) {
     if (!OperandInRange(code.instructions[index], code.info, slots)) {
       return InstructionError(code, index, "has an operand that is out of range");
     }
-    if (const std::string_view problem = FlowProblem(code.instructions, index); !problem.empty()) {
+    if (const std::string_view problem = FlowProblem(code, index); !problem.empty()) {
       return InstructionError(code, index, problem);
     }
   }

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "codegen/cpu/jit.h"
+#include "codegen/fusion/producers.h"
 #include "codegen/plan/placement.h"
 
 namespace dynamo::codegen {
@@ -58,6 +59,8 @@ class Assembler {
   }
 
   absl::StatusOr<Assembly> Finish() && {
+    std::vector<std::vector<int>> producers = ProducersOf(schedule_);
+    for (size_t k = 0; k < producers.size(); ++k) made_.plan.launches[k].producers = std::move(producers[k]);
     const size_t count = kernels_.size();
     kernels_.insert(kernels_.end(), packers_.begin(), packers_.end());
     absl::StatusOr<std::vector<cpu::CompiledKernel>> code =

@@ -20,7 +20,11 @@ constexpr std::string_view kExpired = "a class or a function that it was compile
 
 int32_t Index(SourceId id) { return static_cast<int32_t>(id); }
 
-uint64_t VersionOf(PyObject* dict) { return Word::At(bridge::DictVersionAddress(dict)).value; }
+// 0 if it has none.
+uint64_t VersionOf(PyObject* dict) {
+  const void* address = bridge::DictVersionAddress(dict);
+  return address != nullptr ? Word::At(address).value : 0;
+}
 
 }  // namespace
 
@@ -63,10 +67,10 @@ class GuardProgram::Sealer {
     Watch& watch = watched_[Index(id)];
     if (watch != Watch::kUndecided) return watch == Watch::kWatched;
     DictHistory& history = program_.history_[Index(id)];
-    const uint64_t version = VersionOf(Value(id));
+    const uint64_t version = history.changes < kChangesOfUnstableDict ? VersionOf(Value(id)) : 0;
     history.changes += static_cast<int>(history.version != 0 && history.version != version);
     history.version = version;
-    watch = history.changes < kChangesOfUnstableDict ? Watch::kWatched : Watch::kUnstable;
+    watch = version != 0 && history.changes < kChangesOfUnstableDict ? Watch::kWatched : Watch::kUnstable;
     if (watch == Watch::kUnstable) return false;
     if (Pinned(id)) {
       Require(Word::At(bridge::DictVersionAddress(Value(id))));

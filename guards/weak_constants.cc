@@ -118,7 +118,7 @@ WeakConstants::WeakConstants(std::span<Source> sources, std::span<Check> checks)
     if (!is_attribute) found = positions.find(ClassBehind(object));
     if (!is_attribute && found == positions.end()) return nullptr;
     Watched& keeper = watched_[found->second];
-    return Entrust(PyWeakref_GET_OBJECT(keeper.watcher.get()), object) ? &keeper : nullptr;
+    return Entrust(bridge::Referent(keeper.watcher.get()), object) ? &keeper : nullptr;
   };
   std::vector<Ref> given_up;  // Released last, since that may be an object's end.
   const auto weaken = [&](PyObject* object, Mention mention) {
@@ -145,7 +145,7 @@ WeakConstants::~WeakConstants() {
   if (capsule_) PyCapsule_SetContext(capsule_.get(), nullptr);  // A collection may have the callback queued.
   for (Watched& watched : watched_) Forget(watched);
   for (const Watched& watched : watched_) {
-    PyObject* object = PyWeakref_GET_OBJECT(watched.watcher.get());
+    PyObject* object = bridge::Referent(watched.watcher.get());
     if (!PyType_Check(object) || ShelfOf(object) == nullptr || !PyDict_CheckExact(ShelfOf(object))) continue;
     const Ref shelf = Ref::Borrow(ShelfOf(object));
     if (PyDict_GetItem(shelf.get(), capsule_.get()) != nullptr) PyDict_DelItem(shelf.get(), capsule_.get());
@@ -169,7 +169,7 @@ PyObject* WeakConstants::OnDeath(PyObject* capsule, PyObject* /*watcher*/) {
   if (self == nullptr) Py_RETURN_NONE;
   self->expired_ = true;
   for (Watched& watched : self->watched_) {
-    if (PyWeakref_GET_OBJECT(watched.watcher.get()) == Py_None) Forget(watched);
+    if (bridge::Referent(watched.watcher.get()) == Py_None) Forget(watched);
   }
   Py_RETURN_NONE;
 }

@@ -27,7 +27,7 @@ bool AreEqual(const Ref& a, const Ref& b) {
 }
 
 Ref Referent(const Ref& weak) {
-  PyObject* object = weak ? PyWeakref_GetObject(weak.get()) : Py_None;
+  PyObject* object = weak ? bridge::Referent(weak.get()) : Py_None;
   return object == Py_None ? Ref() : Ref::Borrow(object);
 }
 

@@ -77,8 +77,9 @@ StepResult ReadState(CodeState& code, const bridge::ResumingFrame& frame) {
   const auto next = std::ranges::upper_bound(instructions, frame.offset(), {}, &bytecode::Instruction::offset);
   bytecode::ResumePoint point{.index = static_cast<int>(next - instructions.begin())};
   Ref state = Ref::Steal(PyList_New(0));
-  for (size_t i = 0; state && i < frame.values().size(); ++i) {
-    PyObject* value = frame.values()[i];
+  const std::span<PyObject* const> values = frame.values();
+  for (size_t i = 0; state && i < values.size(); ++i) {
+    PyObject* value = values[i];
     const bool is_slot = i < decoded.slots.size();
     (is_slot ? point.null_slots : point.null_stack).push_back(value == nullptr);
     if (value == nullptr || (is_slot && decoded.slots[i].is_free)) continue;
@@ -93,17 +94,28 @@ bool CanStepInGenerator(const CodeState& code, const Site& site) {
   return in.handler && in.op != Op::kYieldValue && in.op != Op::kReturnValue && in.op != Op::kReturnConst;
 }
 
+bool CanResumeGeneratorAt(const CodeState& code, const Site& site) {
+  return tracer::Decoded(code.code())->code.instructions[PointOf(site).index].start >= 0;
+}
+
 void WriteState(const CodeState& code, const Site& site, PyObject* state, bridge::ResumingFrame& frame) {
   const tracer::DecodedCode& decoded = *tracer::Decoded(code.code());
   const bytecode::ResumePoint& point = PointOf(site);
   PyObject* const* next = PySequence_Fast_ITEMS(state);
+  const std::span<PyObject* const> old = frame.values();
   std::vector<PyObject*> values;
   values.reserve(decoded.slots.size() + point.null_stack.size());
   for (size_t i = 0; i < decoded.slots.size(); ++i) {
-    values.push_back(decoded.slots[i].is_free ? frame.values()[i] : point.null_slots[i] ? nullptr : *next++);
+    values.push_back(decoded.slots[i].is_free ? old[i] : point.null_slots[i] ? nullptr : *next++);
   }
   for (const bool is_null : point.null_stack) values.push_back(is_null ? nullptr : *next++);
-  frame.MoveTo(decoded.code.instructions[point.index].start, values);
+  std::vector<int> lastis;
+  for (int position = static_cast<int>(decoded.slots.size());
+       const bytecode::StackKind kind : decoded.StackAt(point.index)) {
+    if (kind == bytecode::StackKind::kLasti) lastis.push_back(position);
+    ++position;
+  }
+  frame.MoveTo(decoded.code.instructions[point.index].start, values, lastis);
   PyList_SetSlice(state, 0, PY_SSIZE_T_MAX, nullptr);
 }
 

@@ -30,6 +30,9 @@ StepResult ReadState(CodeState& code, const bridge::ResumingFrame& frame);
 // Whether the instruction at `site` of a generator can be run by RunStep(), outside the generator's own frame.
 bool CanStepInGenerator(const CodeState& code, const Site& site);
 
+// Whether a generator's own frame can go on from `site`.
+bool CanResumeGeneratorAt(const CodeState& code, const Site& site);
+
 // Makes a generator's frame go on from `site`, and empties `state`.
 void WriteState(const CodeState& code, const Site& site, PyObject* state, bridge::ResumingFrame& frame);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "bridge/python/c_function.h"
+#include "bridge/torch/compiling_flag.h"
 #include "bridge/torch/global_state.h"
 #include "bridge/torch/torch.h"
 #include "graph/size_context.h"
@@ -20,40 +20,6 @@ namespace {
 using bridge::Ref;
 using tracer::Capture;
 using tracer::Reason;
-
-// Makes `torch.compiler.is_compiling()` true while it lives. The flag is the process's, which the CompileLock protects.
-class CompilingFlag {
- public:
-  CompilingFlag() : was_set_(PyDict_GetItemString(Globals(), kName) == Py_True) {
-    // The thread that would clear it does not exist in a forked child.
-    [[maybe_unused]] static const bool registered = ClearInForkedChildren();
-    Set(true);
-  }
-  ~CompilingFlag() { Set(was_set_); }
-  CompilingFlag(const CompilingFlag&) = delete;
-  CompilingFlag& operator=(const CompilingFlag&) = delete;
-
- private:
-  static constexpr const char* kName = "_is_compiling_flag";
-
-  static PyObject* Globals() { return bridge::TorchAttr("compiler.__dict__"); }
-  static void Set(bool value) {
-    const bridge::ExceptionStash stash;
-    PyDict_SetItemString(Globals(), kName, bridge::PyBoolean(value));
-  }
-  static PyObject* Clear(PyObject* /*self*/, PyObject* /*unused*/) {
-    Set(false);
-    Py_RETURN_NONE;
-  }
-  static bool ClearInForkedChildren() {
-    const bridge::ExceptionStash stash;
-    return static_cast<bool>(bridge::CallWithKeywords(bridge::Import("os", "register_at_fork").get(),
-                                                      {bridge::CFunction<Clear>()},
-                                                      bridge::KeywordNames({"after_in_child"})));
-  }
-
-  bool was_set_;
-};
 
 bool StoppedFor(const Capture& capture, Reason reason) { return capture.report && capture.report->reason == reason; }
 
@@ -72,7 +38,7 @@ std::unique_ptr<CompiledGraph> CompileGraph(tracer::Recording recording, std::sp
   std::vector<PyObject*> borrowed;
   std::ranges::transform(examples, std::back_inserter(borrowed), &Ref::get);
   const bridge::GlobalStateGuard state;
-  const CompilingFlag compiling;
+  const bridge::CompilingFlag compiling;
   auto graph = CompileSplit(std::move(recording), cuts, borrowed, [&](tracer::Recording part, auto given) {
     return CompileWithUserBackend(std::move(part), options.backend.get(), given, options.backend_keywords.get());
   });

@@ -146,13 +146,11 @@ Progress AdvanceFrom(CodeState& code, StepResult at, PyObject* function, const P
                                                       : progress;
 }
 
-Progress StepAndAdvance(CodeState& code, const Progress& from, PyObject* function, const Policy& policy) {
-  return AdvanceFrom(code, RunStep(code, *from.site, function, from.value.get()), function, policy);
-}
-
 // Runs a frame that has left its start to its end.
 PyObject* Finish(CodeState& code, Progress progress, PyObject* function, const Policy& policy) {
-  while (progress.kind == Kind::kBroke) progress = StepAndAdvance(code, progress, function, policy);
+  while (progress.kind == Kind::kBroke) {
+    progress = AdvanceFrom(code, RunStep(code, *progress.site, function, progress.value.get()), function, policy);
+  }
   if (!progress.eager()) return progress.value.release();
   return RunEagerly(progress.kind,
                     [&] { return RunRest(code, *progress.site, function, progress.value.get()).release(); });
@@ -198,7 +196,11 @@ PyObject* Evaluator::Resume(bridge::ResumingFrame frame) {
   if (code == nullptr || !code->interrupted || policy_.options.fullgraph) return run();
   Progress progress = AdvanceFrom(*code, ReadState(*code, frame), frame.function(), policy_);
   while (progress.kind == Kind::kBroke && CanStepInGenerator(*code, *progress.site)) {
-    progress = StepAndAdvance(*code, progress, frame.function(), policy_);
+    StepResult next = RunStep(*code, *progress.site, frame.function(), progress.value.get());
+    while (next.site != nullptr && !CanResumeGeneratorAt(*code, *next.site)) {
+      next = RunStep(*code, *next.site, frame.function(), next.value.get());
+    }
+    progress = AdvanceFrom(*code, std::move(next), frame.function(), policy_);
   }
   if (progress.kind == Kind::kEnded) return frame.Throw();  // Only an error of ours ends it here.
   WriteState(*code, *progress.site, progress.value.get(), frame);

@@ -51,7 +51,7 @@ struct Target {
 
 PyObject* RunTarget(PyObject* capsule, PyObject* arguments) {
   const auto& target = *static_cast<Target*>(PyCapsule_GetPointer(capsule, nullptr));
-  const Ref original = Ref::Borrow(PyWeakref_GetObject(target.weak_code.get()));
+  const Ref original = Ref::Borrow(bridge::Referent(target.weak_code.get()));
   PyObject* running = bridge::RunningFunction();
   if (original.get() == Py_None || running == nullptr) {
     PyErr_SetString(PyExc_RuntimeError, "This code was generated for a function that no longer exists.");
@@ -96,8 +96,9 @@ Ref NewForwardingCode(const tracer::DecodedCode& original, PyObject* runner) {
   };
   if (!body.info.free_names.empty()) emit(Op::kCopyFreeVars, static_cast<int>(body.info.free_names.size()));
   emit(Op::kResume);
-  emit(Op::kPushNull);
+  if (!bytecode::NullLiesAbove(body.info.version)) emit(Op::kPushNull);
   emit(Op::kLoadConst, body.info.constant_count++);
+  if (bytecode::NullLiesAbove(body.info.version)) emit(Op::kPushNull);
   const int parameters = bridge::ParameterCount(*original.object);
   for (int slot = 0; slot < parameters; ++slot) emit(Op::kLoadFast, slot);
   emit(Op::kCall, parameters);

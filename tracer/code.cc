@@ -1,7 +1,9 @@
 #include "tracer/code.h"
 
+#include <algorithm>
 #include <memory>
 
+#include "bridge/python/c_function.h"
 #include "bridge/python/frame_hook.h"
 #include "bytecode/decoder.h"
 
@@ -32,7 +34,8 @@ bytecode::CodeParts PartsOf(PyCodeObject* code) {
                    .names = Strings(Ref::Borrow(code->co_names)),
                    .local_names = Strings(Ref::Steal(PyCode_GetVarnames(code))),
                    .cell_names = Strings(Ref::Steal(PyCode_GetCellvars(code))),
-                   .free_names = Strings(Ref::Steal(PyCode_GetFreevars(code)))},
+                   .free_names = Strings(Ref::Steal(PyCode_GetFreevars(code))),
+                   .version = kBytecodeVersion},
           .code = Bytes(Ref::Steal(PyCode_GetCode(code)).get()),
           .exception_table = Bytes(code->co_exceptiontable),
           .line_table = Bytes(code->co_linetable),
@@ -50,19 +53,52 @@ Ref NewNames(const std::vector<std::string>& names) {
   return bridge::NewTuple(items);
 }
 
-Ref NewConstants(const DecodedCode& original, const bytecode::Continuation& continuation, PyObject* state_factory) {
+PyObject* BindMethod(PyObject* /*self*/, PyObject* operands) {
+  PyObject* first = PyTuple_GET_ITEM(operands, 0);
+  return Py_SIZE(operands) == 1 ? Py_NewRef(first) : PyMethod_New(PyTuple_GET_ITEM(operands, 1), first);
+}
+
+Ref NewConstant(const bytecode::AddedConstant& added, PyObject* state_factory) {
   using Kind = bytecode::AddedConstant::Kind;
+  switch (added.kind) {
+    case Kind::kNone:
+      return Ref::Borrow(Py_None);
+    case Kind::kInteger:
+      return bridge::NewInt(added.value);
+    case Kind::kStateFactory:
+      return Ref::Borrow(state_factory);
+    case Kind::kTable: {
+      std::vector<Ref> items;
+      std::ranges::transform(added.table, std::back_inserter(items), bridge::NewInt);
+      return bridge::NewTuple(items);
+    }
+    case Kind::kException:
+      return bridge::Call(PyExc_Exception);
+    case Kind::kMethodBinder:
+      return Ref::Borrow(bridge::CFunction<BindMethod>());
+  }
+  return {};
+}
+
+Ref NewConstants(const DecodedCode& original, const bytecode::Continuation& continuation, PyObject* state_factory) {
   std::vector<Ref> items;
   items.reserve(continuation.parts.info.constant_count);
   for (int i = 0; i < original.code.info.constant_count; ++i) items.push_back(Ref::Borrow(original.Constant(i)));
   for (const bytecode::AddedConstant& added : continuation.added_constants) {
-    items.push_back(added.kind == Kind::kInteger ? bridge::NewInt(added.value)
-                                                 : Ref::Borrow(added.kind == Kind::kNone ? Py_None : state_factory));
+    items.push_back(NewConstant(added, state_factory));
   }
   return bridge::NewTuple(items);
 }
 
 }  // namespace
+
+const bytecode::Stack& DecodedCode::StackAt(int index) const {
+  static const auto* const unknown = new bytecode::Stack;
+  if (!stacks) stacks = bytecode::AnalyzeStack(code).value_or(bytecode::StackAnalysis{});
+  if (index >= std::ssize(stacks->before)) return *unknown;
+  const std::optional<bytecode::Stack>& stack = stacks->before[index];
+  return stack ? *stack : *unknown;
+}
 
 const DecodedCode* Decoded(PyCodeObject* code) {
   static const bridge::CodeSlot slot([](void* decoded) { delete static_cast<DecodedCode*>(decoded); });

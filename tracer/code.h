@@ -3,14 +3,19 @@
 
 #include <Python.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bridge/python/ref.h"
 #include "bytecode/code.h"
 #include "bytecode/continuation.h"
+#include "bytecode/stack_analysis.h"
 
 namespace dynamo::tracer {
+
+// That of the CPython that this is built for.
+inline constexpr auto kBytecodeVersion = static_cast<bytecode::Version>(bridge::kPythonMinor - 11);
 
 struct DecodedCode {
   PyCodeObject* object = nullptr;  // It owns this struct.
@@ -18,7 +23,10 @@ struct DecodedCode {
   std::vector<bytecode::Slot> slots;
   std::string file;
   std::string name;
+  mutable std::optional<bytecode::StackAnalysis> stacks = std::nullopt;  // Made on first use.
 
+  // The stack before an instruction that can be reached.
+  const bytecode::Stack& StackAt(int index) const;
   PyObject* Constant(int index) const { return PyTuple_GET_ITEM(object->co_consts, index); }
   PyObject* Name(int index) const { return PyTuple_GET_ITEM(object->co_names, index); }
 };

@@ -14,7 +14,7 @@ namespace {
 using Kind = Directive::Kind;
 
 struct Row {
-  bool IsDead() const { return is_weak && PyWeakref_GET_OBJECT(callable.get()) == Py_None; }
+  bool IsDead() const { return is_weak && bridge::Referent(callable.get()) == Py_None; }
 
   Ref callable;
   bool is_weak = false;
@@ -52,6 +52,10 @@ PyObject* Mark(PyObject* object, PyObject* name) {
 // Whether `functools.wraps` copied the marks from a wrapper of PyTorch's or ours, whose address is among them.
 bool HasCopiedMarks(PyObject* callable) {
   PyObject* address = Mark(callable, CD_NAME("_torchdynamo_wrapper_id"));
+  // PyTorch 2.10 leaves no address. There, a copy has the same original as what it wraps.
+  PyObject* original = address == nullptr ? Mark(callable, CD_NAME("_torchdynamo_orig_callable")) : nullptr;
+  PyObject* wrapped = original != nullptr ? Mark(callable, CD_NAME("__wrapped__")) : nullptr;
+  if (wrapped != nullptr) return Mark(wrapped, CD_NAME("_torchdynamo_orig_callable")) == original;
   const Ref own = Ref::Steal(address != nullptr ? PyLong_FromVoidPtr(callable) : nullptr);
   return own && (!PyLong_CheckExact(address) || PyObject_RichCompareBool(address, own.get(), Py_NE) != 0);
 }
@@ -112,7 +116,7 @@ Directive FindDirective(PyObject* callable) {
 
 PyObject* TorchCompileOriginal(PyObject* function) {
   PyObject* original = Mark(function, CD_NAME("_torchdynamo_inline"));
-  const bool is_wrapper = original != nullptr && Mark(function, CD_NAME("_torchdynamo_wrapper_id")) != nullptr;
+  const bool is_wrapper = original != nullptr && Mark(function, CD_NAME("_torchdynamo_orig_callable")) != nullptr;
   return is_wrapper && !HasCopiedMarks(function) ? original : nullptr;
 }
 

@@ -163,7 +163,7 @@ Maybe<Register> Rebuilder::CreateRaw(PyObject* raw) {
     return empty;
   }
   if (const char* method = ViewMethod(type)) {
-    auto* dict = reinterpret_cast<PyObject*>(reinterpret_cast<_PyDictViewObject*>(raw)->dv_dict);
+    PyObject* dict = *bridge::PointerAddress(raw, bridge::kViewedMapping.offset);
     return replay_.Call(MethodOf(PyODict_Check(dict) ? &PyODict_Type : &PyDict_Type, method), {CD_TRY(Build(dict))});
   }
   if (type == &PyDictProxy_Type) {

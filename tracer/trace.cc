@@ -137,7 +137,7 @@ class Attempt {
   // is a dead one that would force an earlier break.
   Maybe<Register> BuildState(Rebuilder& rebuilder) {
     const DecodedCode& code = *frame_.code;
-    // CPython 3.12 compiles some comprehensions so. A continuation would take the closure's own cell again.
+    // CPython compiles some comprehensions so. A continuation would take the closure's own cell again.
     const auto replaces_free_cell = [&code](const bytecode::Instruction& in) {
       return in.op == bytecode::Op::kMakeCell && code.slots[in.arg].is_free;
     };

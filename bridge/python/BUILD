@@ -8,6 +8,7 @@ cc_library(
         "ref.cc",
     ],
     hdrs = [
+        "c_api.h",
         "c_function.h",
         "ref.h",
     ],
@@ -17,7 +18,10 @@ cc_library(
 
 cc_library(
     name = "layout",
-    srcs = ["layout.cc"],
+    srcs = [
+        "dict_version.cc",
+        "layout.cc",
+    ],
     hdrs = ["layout.h"],
     visibility = ["//visibility:public"],
     deps = [
@@ -31,13 +35,17 @@ cc_library(
     srcs = [
         "c_stack.cc",
         "frame_hook.cc",
+        "interpreter_frame.h",
     ],
     hdrs = [
         "c_stack.h",
         "frame_hook.h",
     ],
     visibility = ["//visibility:public"],
-    deps = ["@python//:headers"],
+    deps = [
+        ":ref",
+        "@python//:headers",
+    ],
 )
 
 python_cc_test(

@@ -1,10 +1,10 @@
 #include "bridge/python/frame_hook.h"
 
-#include <internal/pycore_frame.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
+
+#include "bridge/python/interpreter_frame.h"
 
 namespace dynamo::bridge {
 namespace {
@@ -17,7 +17,8 @@ PyObject* OwnerOf(const FrameHandler* handler) { return handler != nullptr ? han
 
 PyObject* EvaluateFrame(PyThreadState* thread, _PyInterpreterFrame* frame, int throwing) {
   FrameHandler* handler = current_handler;
-  const int kind = frame->f_code->co_flags & (CO_OPTIMIZED | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
+  const int kind =
+      internal::CodeOf(frame)->co_flags & (CO_OPTIMIZED | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
   const bool resumes = kind == (CO_OPTIMIZED | CO_GENERATOR) && frame->owner == FRAME_OWNED_BY_GENERATOR;
   if (handler == nullptr || throwing != 0 || (kind != CO_OPTIMIZED && !resumes)) {
     return _PyEval_EvalFrameDefault(thread, frame, throwing);
@@ -66,23 +67,6 @@ void RemoveHandlerAtThreadExit() {
   Py_XDECREF(sentinel);
 }
 
-// Gives a frame's memory back to the thread's stack of frames, which is a list of chunks.
-void PopFrameMemory(PyThreadState* thread, _PyInterpreterFrame* frame) {
-  auto** const base = reinterpret_cast<PyObject**>(frame);
-  _PyStackChunk* const chunk = thread->datastack_chunk;
-  if (base != &chunk->data[0]) {
-    thread->datastack_top = base;
-    return;
-  }
-  _PyStackChunk* const below = chunk->previous;
-  thread->datastack_chunk = below;
-  thread->datastack_top = &below->data[below->top];
-  thread->datastack_limit = reinterpret_cast<PyObject**>(reinterpret_cast<char*>(below) + below->size);
-  PyObjectArenaAllocator allocator;
-  PyObject_GetArenaAllocator(&allocator);
-  allocator.free(allocator.ctx, chunk, chunk->size);
-}
-
 }  // namespace
 
 int ParameterCount(const PyCodeObject& code) {
@@ -90,42 +74,52 @@ int ParameterCount(const PyCodeObject& code) {
          static_cast<int>((code.co_flags & CO_VARKEYWORDS) != 0);
 }
 
-PyObject* PendingFrame::function() const { return frame_->f_funcobj; }
+PyObject* PendingFrame::function() const { return internal::FunctionOf(frame_); }
 
-PyCodeObject* PendingFrame::code() const { return frame_->f_code; }
+PyCodeObject* PendingFrame::code() const { return internal::CodeOf(frame_); }
 
 std::span<PyObject* const> PendingFrame::arguments() const {
-  return {&frame_->localsplus[0], static_cast<size_t>(ParameterCount(*frame_->f_code))};
+  const std::span values = internal::ValuesOf(frame_).first(ParameterCount(*code()));
+#if PY_MINOR_VERSION >= 14
+  arguments_.resize(values.size());
+  std::ranges::transform(values, arguments_.begin(), internal::Borrowed);
+  return arguments_;
+#else
+  return values;
+#endif
 }
 
 PyObject* PendingFrame::Run() { return _PyEval_EvalFrameDefault(thread_, frame_, 0); }
 
-void PendingFrame::Discard() {
-  // The evaluator owns the frame. One that never started has no frame object, so nothing else can refer to it.
-  for (int i = 0; i < frame_->stacktop; ++i) Py_XDECREF(frame_->localsplus[i]);
-  Py_XDECREF(frame_->f_locals);
-  Py_DECREF(frame_->f_funcobj);
-  Py_DECREF(frame_->f_code);
-  PopFrameMemory(thread_, frame_);
+void PendingFrame::Discard() { internal::DiscardFrame(thread_, frame_); }
+
+PyObject* ResumingFrame::function() const { return internal::FunctionOf(frame_); }
+
+PyCodeObject* ResumingFrame::code() const { return internal::CodeOf(frame_); }
+
+int ResumingFrame::offset() const {
+  return static_cast<int>((internal::NextUnit(frame_) - 1 - internal::FirstUnit(frame_)) * sizeof(_Py_CODEUNIT));
 }
-
-PyObject* ResumingFrame::function() const { return frame_->f_funcobj; }
-
-PyCodeObject* ResumingFrame::code() const { return frame_->f_code; }
-
-int ResumingFrame::offset() const { return _PyInterpreterFrame_LASTI(frame_) * static_cast<int>(sizeof(_Py_CODEUNIT)); }
 
 std::span<PyObject* const> ResumingFrame::values() const {
-  return {&frame_->localsplus[0], static_cast<size_t>(frame_->stacktop)};
+  values_.clear();
+  for (const auto& value : internal::ValuesOf(frame_)) {
+    Ref object = internal::ToObject(value);
+    values_.push_back(object.get());
+    if (object && Py_REFCNT(object.get()) == 1) lastis_.push_back(std::move(object));
+  }
+  return values_;
 }
 
-void ResumingFrame::MoveTo(int start, std::span<PyObject* const> values) {
+void ResumingFrame::MoveTo(int start, std::span<PyObject* const> values, std::span<const int> lastis) {
   // The old values die last, since a finalizer may look at the generator.
-  const std::vector<PyObject*> old(this->values().begin(), this->values().end());
-  for (size_t i = 0; i < values.size(); ++i) frame_->localsplus[i] = Py_XNewRef(values[i]);
-  frame_->stacktop = static_cast<int>(values.size());
-  frame_->prev_instr = _PyCode_CODE(frame_->f_code) + start / static_cast<int>(sizeof(_Py_CODEUNIT)) - 1;
-  for (PyObject* value : old) Py_XDECREF(value);
+  const std::vector old(internal::ValuesOf(frame_).begin(), internal::ValuesOf(frame_).end());
+  internal::SetValueCount(frame_, values.size());
+  for (int i = 0; i < std::ssize(values); ++i) {
+    internal::ValuesOf(frame_)[i] = internal::NewValue(values[i], std::ranges::count(lastis, i) > 0);
+  }
+  internal::SetNextUnit(frame_, internal::FirstUnit(frame_) + start / static_cast<int>(sizeof(_Py_CODEUNIT)));
+  std::ranges::for_each(old, internal::Release);
 }
 
 PyObject* ResumingFrame::Run() { return _PyEval_EvalFrameDefault(thread_, frame_, 0); }
@@ -148,12 +142,14 @@ void SetFrameHandler(FrameHandler* handler) {
 }
 
 PyObject* RunningFunction() {
-  const _PyInterpreterFrame* frame = _PyThreadState_GetFrame(PyThreadState_Get());
-  return frame != nullptr ? frame->f_funcobj : nullptr;
+  const _PyInterpreterFrame* frame = internal::CurrentFrame(PyThreadState_Get());
+  while (frame != nullptr && frame->owner > FRAME_OWNED_BY_FRAME_OBJECT) frame = frame->previous;
+  return frame != nullptr ? internal::FunctionOf(frame) : nullptr;
 }
 
 bool IsWatchingLines() {
   if (PyThreadState_Get()->c_tracefunc != nullptr) return true;
+  if (kPythonMinor == 11) return false;
 
   static PyObject* const get_tool = PyObject_GetAttrString(PySys_GetObject("monitoring"), "get_tool");
   return std::ranges::any_of(std::array{Py_False, Py_True}, [](PyObject* tool) {  // The debugger's id, and coverage's.

@@ -1,9 +1,10 @@
 // Sees Python calls just before their frames start (PEP 523). Everything here needs the GIL.
 #pragma once
 
-#include <Python.h>
-
 #include <span>
+#include <vector>
+
+#include "bridge/python/ref.h"
 
 struct _PyInterpreterFrame;  // NOLINT(bugprone-reserved-identifier)
 
@@ -31,6 +32,7 @@ class PendingFrame {
  private:
   PyThreadState* thread_;
   _PyInterpreterFrame* frame_;
+  mutable std::vector<PyObject*> arguments_;  // Where the frame does not hold plain pointers.
 };
 
 // The frame of a generator that is about to resume, with the value sent to it on top of its stack. Exactly one of Run()
@@ -46,8 +48,9 @@ class ResumingFrame {
   // Its slots and then its stack. Some may be null.
   std::span<PyObject* const> values() const;
 
-  // Gives it other values, which are borrowed, and makes it go on from the byte offset `start`.
-  void MoveTo(int start, std::span<PyObject* const> values);
+  // Gives it other values, which are borrowed, and makes it go on from the byte offset `start`. `lastis` are the
+  // positions of those that are the offset which a handler received.
+  void MoveTo(int start, std::span<PyObject* const> values, std::span<const int> lastis = {});
 
   // Let CPython run it until it yields or ends. Throw() first raises the pending exception in it.
   PyObject* Run();
@@ -56,6 +59,8 @@ class ResumingFrame {
  private:
   PyThreadState* thread_;
   _PyInterpreterFrame* frame_;
+  mutable std::vector<PyObject*> values_;
+  mutable std::vector<Ref> lastis_;  // Those that the frame does not hold as objects.
 };
 
 class FrameHandler {

@@ -3,22 +3,25 @@
 #include <cstddef>
 #include <string_view>
 
-static_assert(PY_VERSION_HEX >> 16 == 0x030C, "These layouts are those of CPython 3.12.");
-
 namespace dynamo::bridge {
 namespace {
 
 struct SequenceIterator {
   PyObject base;
   Py_ssize_t index;
-  PyObject* sequence;  // Null once exhausted.
+  PyObject* sequence;  // Once exhausted, this is null or the index is negative.
 };
 
 struct RangeIterator {
   PyObject base;
-  long next;
+#if PY_MINOR_VERSION == 11
+  long index;
+#else
+  static constexpr long index = 0;  // The others move instead.
+#endif
+  long start;
   long step;
-  long remaining;
+  long length;
 };
 
 struct Counter {
@@ -53,6 +56,9 @@ std::optional<PointerField> KnownGetter(const PyTypeObject* owner, std::string_v
   if (name == "__code__") return PointerField{.offset = offsetof(PyFunctionObject, func_code)};
   if (name == "__name__") return PointerField{.offset = offsetof(PyFunctionObject, func_name)};
   if (name == "__qualname__") return PointerField{.offset = offsetof(PyFunctionObject, func_qualname)};
+  if (name == "__doc__") return PointerField{.offset = offsetof(PyFunctionObject, func_doc), .null_is_none = true};
+  if (name == "__module__")
+    return PointerField{.offset = offsetof(PyFunctionObject, func_module), .null_is_none = true};
   if (name == "__defaults__") {
     return PointerField{.offset = offsetof(PyFunctionObject, func_defaults), .null_is_none = true};
   }
@@ -63,13 +69,6 @@ std::optional<PointerField> KnownGetter(const PyTypeObject* owner, std::string_v
 }
 
 }  // namespace
-
-const void* DictVersionAddress(PyObject* dict) {
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-  return &reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
-#pragma GCC diagnostic pop
-}
 
 std::optional<Word> TypeVersion(PyTypeObject* type) {
   if (PyUnstable_Type_AssignVersionTag(type) == 0) return std::nullopt;
@@ -113,7 +112,8 @@ bool IsPeekable(PyObject* iterator) {
 Ref PeekIterator(PyObject* iterator, Py_ssize_t skip) {
   if (Py_IS_TYPE(iterator, &PyRangeIter_Type)) {
     const auto& range = *reinterpret_cast<RangeIterator*>(iterator);
-    return skip < range.remaining ? NewInt(range.next + skip * range.step) : Ref();
+    const long index = range.index + skip;
+    return index < range.length ? NewInt(range.start + index * range.step) : Ref();
   }
   if (!Py_IS_TYPE(iterator, &PyListIter_Type) && !Py_IS_TYPE(iterator, &PyTupleIter_Type)) {
     const auto& counter = *reinterpret_cast<Counter*>(iterator);
@@ -122,7 +122,7 @@ Ref PeekIterator(PyObject* iterator, Py_ssize_t skip) {
     return CallMethod(next.get(), "__add__", {skipped.get()});
   }
   const auto& state = *reinterpret_cast<SequenceIterator*>(iterator);
-  if (state.sequence == nullptr || state.index + skip >= Py_SIZE(state.sequence)) return {};
+  if (state.sequence == nullptr || state.index < 0 || state.index + skip >= Py_SIZE(state.sequence)) return {};
   return Ref::Borrow(PySequence_Fast_GET_ITEM(state.sequence, state.index + skip));
 }
 
@@ -132,7 +132,7 @@ void* WrappedSlot(PyObject* descriptor) {
 }
 
 std::optional<Py_ssize_t> NamedTupleIndex(PyObject* descriptor) {
-  if (std::string_view(Py_TYPE(descriptor)->tp_name) != "collections._tuplegetter") return std::nullopt;
+  if (!std::string_view(Py_TYPE(descriptor)->tp_name).ends_with("collections._tuplegetter")) return std::nullopt;
   return reinterpret_cast<TupleGetter*>(descriptor)->index;
 }
 

@@ -28,7 +28,8 @@ struct Word {
 };
 
 // Where a dict keeps a number that no other dict, and no other state of this one, ever has. Writes by specialised
-// attribute stores change it too, once InstanceDictSlot() has been called. An OrderedDict's order is not covered.
+// attribute stores change it too, once InstanceDictSlot() has been called. An OrderedDict's order is not covered. Null
+// if CPython has no watcher left to give.
 const void* DictVersionAddress(PyObject* dict);
 
 // A word that changes when an attribute of `type` or of one of its bases does. Empty if CPython has run out of tags.

@@ -4,13 +4,13 @@
 // exception set, unless it says otherwise.
 #pragma once
 
-#include <Python.h>
-
 #include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "bridge/python/c_api.h"
 
 namespace dynamo::bridge {
 

@@ -41,6 +41,7 @@ PyObject* Raise(const absl::Status& status) {
 int ToCode(PyObject* tuple, Code* code) {
   CodeParts parts;
   CodeInfo& info = parts.info;
+  info.version = static_cast<Version>(PY_MINOR_VERSION - 11);
   if (!PyArg_ParseTuple(tuple, "O&O&O&iiiiiiO&O&O&O&", ToBytes, &parts.code, ToBytes, &parts.exception_table, ToBytes,
                         &parts.line_table, &info.flags, &info.first_line, &info.arg_count, &info.positional_only_count,
                         &info.keyword_only_count, &info.constant_count, ToNames, &info.names, ToNames,
@@ -77,10 +78,14 @@ PyObject* FromParts(const CodeParts& parts) {
                        ListOf(info.local_names, FromName));
 }
 
-// Ellipsis stands for the state factory.
+// The callables are left to the test, which gets their names.
 PyObject* FromConstant(const AddedConstant& constant) {
-  if (constant.kind == AddedConstant::Kind::kInteger) return PyLong_FromLong(constant.value);
-  return Py_NewRef(constant.kind == AddedConstant::Kind::kNone ? Py_None : Py_Ellipsis);
+  using Kind = AddedConstant::Kind;
+  if (constant.kind == Kind::kInteger) return PyLong_FromLong(constant.value);
+  if (constant.kind == Kind::kTable) return ListOf(constant.table, PyLong_FromLong);
+  if (constant.kind == Kind::kException) return PyObject_CallNoArgs(PyExc_Exception);
+  if (constant.kind == Kind::kNone) return Py_NewRef(Py_None);
+  return FromName(constant.kind == Kind::kStateFactory ? "factory" : "binder");
 }
 
 PyObject* FromPoint(const ResumePoint& point) {
@@ -91,12 +96,11 @@ PyObject* FromPoint(const ResumePoint& point) {
 PyObject* FromInstruction(const Instruction& in) {
   const auto net = [&](bool jumps) { return StackEffectOf(in, jumps).pushes - StackEffectOf(in, jumps).pops; };
   const Position& at = in.position;
-  PyObject* handler = Py_None;
-  if (in.handler) {
-    handler = Py_BuildValue("(iii)", in.handler->target, in.handler->depth, int{in.handler->push_lasti});
-  }
-  return Py_BuildValue("(Niii(iiii)N(ii))", FromName(ToString(in)), in.arg, in.target, in.offset, at.line, at.end_line,
-                       at.column, at.end_column, handler, net(false), net(true));
+  PyObject* handler = in.handler
+                          ? Py_BuildValue("(iii)", in.handler->target, in.handler->depth, int{in.handler->push_lasti})
+                          : Py_NewRef(Py_None);
+  return Py_BuildValue("(Niiii(iiii)N(ii))", FromName(ToString(in)), in.arg, in.target, in.offset, in.start, at.line,
+                       at.end_line, at.column, at.end_column, handler, net(false), net(true));
 }
 
 PyObject* DecodeMethod(PyObject* /*module*/, PyObject* parts) {

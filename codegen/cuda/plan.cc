@@ -299,7 +299,8 @@ void Plan::SetProfiling(bool enabled) {
   if (enabled) {
     state_->profile_.clear();
     for (const Program::Launch& launch : state_->program_.launches)
-      state_->profile_.push_back({launch.description, CallsHost(launch)});
+      state_->profile_.push_back(
+          {.description = launch.description, .is_host_call = CallsHost(launch), .producers = launch.producers});
   }
   state_->is_profiling_ = enabled;
 }

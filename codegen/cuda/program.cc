@@ -12,6 +12,7 @@
 #include "codegen/cuda/passes/use_libraries.h"
 #include "codegen/cuda/source/printer.h"
 #include "codegen/fusion/fuse.h"
+#include "codegen/fusion/producers.h"
 #include "codegen/passes/legalize.h"
 #include "codegen/passes/split_reductions.h"
 #include "codegen/passes/usable_sizes.h"
@@ -75,6 +76,7 @@ class Assembler {
   absl::StatusOr<Program> Assemble(Schedule schedule) && {
     const Placement placement(schedule);
     program_.temporaries = placement.temporaries();
+    std::vector<std::vector<int>> producers = ProducersOf(schedule);
     for (Step& step : schedule.steps) {
       const std::vector<Address> addresses = placement.Addresses(step);
       if (const auto* call = std::get_if<HostCall>(&step.work)) {
@@ -82,6 +84,7 @@ class Assembler {
       } else if (absl::Status status = AddKernel(std::move(std::get<LoopNest>(step.work)), addresses); !status.ok()) {
         return status;
       }
+      program_.launches.back().producers = std::move(producers[program_.launches.size() - 1]);
     }
     return std::move(program_);
   }

@@ -49,6 +49,7 @@ struct Program {
   struct Launch {
     std::variant<KernelLaunch, LibraryLaunch, HostLaunch> action;
     std::string description;
+    std::vector<int> producers = {};  // See LaunchProfile.
   };
   struct Input {
     graph::Size bytes;  // From its first element to the end of its last. 0 if no launch touches it.

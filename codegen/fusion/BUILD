@@ -2,9 +2,13 @@ load("//tools/bazel:cc.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "schedule",
-    srcs = ["loop_nest.cc"],
+    srcs = [
+        "loop_nest.cc",
+        "producers.cc",
+    ],
     hdrs = [
         "loop_nest.h",
+        "producers.h",
         "schedule.h",
     ],
     visibility = ["//codegen:__subpackages__"],

@@ -27,6 +27,7 @@ struct KernelLaunch {
 struct Launch {
   std::variant<KernelLaunch, HostLaunch> action;
   std::string description;
+  std::vector<int> producers = {};  // See LaunchProfile.
 };
 
 struct PlanContents {

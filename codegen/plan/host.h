@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "graph/dtype.h"
 
@@ -33,6 +34,7 @@ struct LaunchProfile {
   bool is_host_call = false;
   int64_t runs = 0;
   double seconds = 0;
+  std::vector<int> producers = {};  // The earlier launches whose results it reads.
 };
 
 }  // namespace dynamo::codegen

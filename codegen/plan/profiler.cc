@@ -81,7 +81,8 @@ std::vector<LaunchProfile> Profiler::Totals() const {
     totals.push_back({.description = launches_[i].description,
                       .is_host_call = std::holds_alternative<HostLaunch>(launches_[i].action),
                       .runs = totals_[i].runs,
-                      .seconds = static_cast<double>(totals_[i].nanoseconds) * 1e-9});
+                      .seconds = static_cast<double>(totals_[i].nanoseconds) * 1e-9,
+                      .producers = launches_[i].producers});
   }
   return totals;
 }

@@ -1,7 +1,7 @@
 """How far rounding can move each element of an op's results, measured by running eager again."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from oracle.op_db.observation import Call, observe
 from oracle.op_db.tensors import copied, map_leaves
 
-type Values = dict[str, Tensor]
+Values: TypeAlias = dict[str, Tensor]
 
 _TRIALS = 12
 _NEARBY = 2**-12  # Far enough for fresh rounding errors, and near enough for errors of the same size.

@@ -92,6 +92,9 @@ def run(case: Case) -> Outcome:
     observations, route, cause = _observe_compiled(call, want.exception is not None, dynamic)
     if dynamic and route is Route.BREAK and _observe_compiled(call, eager_raises=False)[1] is not Route.BREAK:
         return Outcome(case, f"it breaks only with symbolic sizes: {cause}", route, cause)
-    defined = not database.ops()[case.op].has_nondeterministic_output and case.op not in _UNINITIALISED
+    defined = (
+        not getattr(database.ops()[case.op], "has_nondeterministic_output", "empty" in case.op)
+        and case.op not in _UNINITIALISED
+    )
     failures = (difference(call, want, got, compare_values=defined) for got in observations)
     return Outcome(case, next(filter(None, failures), ""), route, cause)

@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
+from typing import TypeAlias
 
 import torch
 
@@ -14,7 +15,7 @@ from oracle.op_db import trial
 from oracle.op_db.cases import Case
 from oracle.op_db.trial import Outcome
 
-type Run = Callable[[Case], Outcome]
+Run: TypeAlias = Callable[[Case], Outcome]
 
 
 def _serve(connection: Connection, run: Run, timeout: int) -> None:

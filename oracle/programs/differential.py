@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 import types
 
 import cdynamo
@@ -54,7 +55,12 @@ def check(source: str, *, native: bool = False, fullgraph: bool = False) -> dict
         native: Whether to compare the native backend too. That happens if no op rounds in eager.
         fullgraph: As for `cdynamo.compile`. A refusal ends the history, and is no failure.
     """
-    code = code_of(source)
+    try:
+        code = code_of(source)
+    except SyntaxError as error:
+        if sys.version_info < (3, 12) and "f-string" in error.msg:  # There they cannot nest their quotes.
+            return {DISCARDED: 1}
+        raise
     eager = History(_leave_eager)
     eager.run(code)
     if _mistakes_a_view_for_a_leaf(eager.facts):

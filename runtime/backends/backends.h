@@ -29,6 +29,9 @@ struct NativeOptions {
 std::unique_ptr<CompiledGraph> CompileNative(tracer::Recording recording, std::span<const int> cuts = {},
                                              NativeOptions options = {});
 
+// Whether the code that is generated from now on starts as after CompiledGraph::StartProfile().
+void ProfileNewCode(bool enabled);
+
 // Runs the recorded ops one by one under PyTorch's autograd. `reason` goes into the summary.
 std::unique_ptr<CompiledGraph> CompileForAten(tracer::Recording recording, std::string reason);
 
@@ -45,8 +48,5 @@ std::vector<int> PassedThrough(const tracer::Recording& recording);
 // The module that CompileWithUserBackend() shows a backend; see BuildFxModule(). The recording can still be compiled
 // afterwards. Null, with the Python error set, on failure.
 bridge::Ref BuildBackendModule(const tracer::Recording& recording, PyObject* fake_mode = nullptr);
-
-// Runs `callable`, which some backend has made from BuildBackendModule().
-std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable);
 
 }  // namespace dynamo::runtime

@@ -28,6 +28,8 @@ struct LaunchTime {
   std::string name;
   bool is_aten = false;
   double seconds = 0;  // Summed over the runs since profiling began.
+  int64_t runs = 0;
+  std::vector<int> producers = {};  // The launches whose results it reads, by how far before it they are listed.
 };
 
 // A recording made runnable. Every method, and the destructor, needs the GIL.

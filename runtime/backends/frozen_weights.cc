@@ -48,13 +48,13 @@ int64_t FrozenWeights::VersionOf(int input, PyObject* const* passed) const {
 
 bool FrozenWeights::IsCurrent(const Copy& copy, PyObject* const* passed, const InputData& data) const {
   return std::ranges::equal(copy.weights, inputs_, [&](const Weight& weight, int input) {
-    return PyWeakref_GET_OBJECT(weight.tensor.get()) == footprint_.inputs[input].Tensor(passed) &&
+    return bridge::Referent(weight.tensor.get()) == footprint_.inputs[input].Tensor(passed) &&
            weight.address == data.addresses[input] && weight.version == VersionOf(input, passed);
   });
 }
 
 bool FrozenWeights::Refresh(PyObject* key, PyObject* const* passed, const InputData& data) {
-  const auto has_died = [](const Weight& weight) { return PyWeakref_GET_OBJECT(weight.tensor.get()) == Py_None; };
+  const auto has_died = [](const Weight& weight) { return bridge::Referent(weight.tensor.get()) == Py_None; };
   absl::erase_if(copies_, [&](const auto& entry) {
     return entry.first == key || std::ranges::any_of(entry.second.weights, has_died);
   });

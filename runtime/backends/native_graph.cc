@@ -123,7 +123,9 @@ class NativeGraph final : public Variant {
 
   void StartProfile() override { plan_->StartProfile(); }
 
-  std::vector<LaunchTime> TakeProfile() override { return plan_->TakeProfile(); }
+  std::vector<LaunchTime> TakeProfile() override {
+    return WithNamesOfCalls(plan_->TakeProfile(), recording().program, opaque_calls_);
+  }
 
  private:
   const tracer::Recording& recording() const { return aten_->recording(); }

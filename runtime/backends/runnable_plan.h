@@ -60,6 +60,10 @@ absl::StatusOr<std::unique_ptr<RunnablePlan>> CompileForCuda(const graph::Graph&
 
 std::vector<LaunchTime> LaunchTimesOf(std::vector<codegen::LaunchProfile> profile);
 
+// Puts the names of the ATen ops in the place of their numbers.
+std::vector<LaunchTime> WithNamesOfCalls(std::vector<LaunchTime> times, const graph::aten::Program& program,
+                                         std::span<const graph::aten::OpaqueCall> calls);
+
 // Says on the logger `cdynamo.dynamo` that ATen runs what a GPU's generated code was to. Each `reason` is given once.
 void WarnOfFallback(std::string_view reason);
 

@@ -40,11 +40,10 @@ void UnshareRegions(tracer::Recording& recording) {
 
 class UserGraph final : public CompiledGraph {
  public:
-  explicit UserGraph(tracer::Recording recording, PyObject* callable = nullptr)
+  explicit UserGraph(tracer::Recording recording)
       : aten_(std::move(recording), ""),
         passed_through_(PassedThrough(aten_.recording())),
-        computed_count_(std::ranges::count(passed_through_, -1)),
-        callable_(Ref::Borrow(callable)) {}
+        computed_count_(std::ranges::count(passed_through_, -1)) {}
 
   // False, with the Python error set, on failure.
   bool Compile(PyObject* backend, absl::Span<PyObject* const> examples, PyObject* kwargs) {
@@ -138,10 +137,6 @@ Ref BuildBackendModule(const tracer::Recording& recording, PyObject* fake_mode) 
   UnshareRegions(linked);
   LinkControlFlow(linked, RegionCode::kAten);
   return BuildFxModule(linked, outputs, fake_mode);
-}
-
-std::unique_ptr<CompiledGraph> AdoptCompiled(tracer::Recording recording, PyObject* callable) {
-  return std::make_unique<UserGraph>(std::move(recording), callable);
 }
 
 std::unique_ptr<CompiledGraph> CompileWithUserBackend(tracer::Recording recording, PyObject* backend,

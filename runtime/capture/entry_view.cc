@@ -64,7 +64,7 @@ std::optional<std::vector<Ref>> ValuesFor(const EntryView& view, PyObject* local
 }  // namespace
 
 Ref FunctionOf(const EntryView& view) {
-  PyObject* function = view.entry->function ? PyWeakref_GET_OBJECT(view.entry->function.get()) : Py_None;
+  PyObject* function = view.entry->function ? bridge::Referent(view.entry->function.get()) : Py_None;
   const bool runs_code = PyFunction_Check(function) && PyFunction_GetCode(function) == view.code.get();
   return runs_code ? Ref::Borrow(function) : Ref();
 }

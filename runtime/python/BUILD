@@ -7,6 +7,8 @@ python_extension(
         "*.h",
     ]),
     deps = [
+        "//codegen/cpu:target",
+        "//codegen/cuda/nvidia",
         "//runtime:dynamo",
         "//runtime:frames",
         "//runtime:state",
@@ -19,7 +21,11 @@ python_extension(
 
 python_package(
     name = "cdynamo",
-    srcs = glob(["cdynamo/**/*.py"]),
+    srcs = glob([
+        "cdynamo/**/*.css",
+        "cdynamo/**/*.py",
+        "cdynamo.dist-info/*",
+    ]),
     extensions = [":_C"],
     visibility = ["//visibility:public"],
 )

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "runtime/backends/backends.h"
 #include "runtime/cache.h"
+#include "runtime/python/binding.h"
 
 namespace dynamo::runtime {
 namespace {
@@ -24,18 +26,41 @@ std::vector<std::shared_ptr<CacheEntry>> EntriesWithGraphs() {
   return entries;
 }
 
+Ref SummaryOf(const CompiledGraph& graph) {
+  const GraphSummary summary = graph.Summary();
+  return bridge::NewTuple({bridge::NewInt(summary.generated_kernels).get(), NewStringTuple(summary.aten_calls).get(),
+                           bridge::NewString(summary.fallback_reason).get()});
+}
+
+Ref Describe(const LaunchTime& launch) {
+  std::vector<Ref> producers;
+  std::ranges::transform(launch.producers, std::back_inserter(producers), bridge::NewInt);
+  return Ref::Steal(Py_BuildValue("(sOdLO)", launch.name.c_str(), launch.is_aten ? Py_True : Py_False, launch.seconds,
+                                  static_cast<long long>(launch.runs), bridge::NewTuple(producers).get()));
+}
+
 }  // namespace
 
 PyObject* GraphSummaries(PyObject* /*module*/, PyObject* /*unused*/) {
   std::vector<Ref> rows;
+  for (const std::shared_ptr<CacheEntry>& entry : EntriesWithGraphs()) rows.push_back(SummaryOf(*entry->graph));
+  return bridge::NewTuple(rows).release();
+}
+
+PyObject* TakeGraphReports(PyObject* /*module*/, PyObject* /*unused*/) {
+  std::vector<Ref> rows;
   for (const std::shared_ptr<CacheEntry>& entry : EntriesWithGraphs()) {
-    const GraphSummary summary = entry->graph->Summary();
-    std::vector<Ref> calls;
-    std::ranges::transform(summary.aten_calls, std::back_inserter(calls), bridge::NewString);
-    rows.push_back(Ref::Steal(Py_BuildValue("(iOs)", summary.generated_kernels, bridge::NewTuple(calls).get(),
-                                            summary.fallback_reason.c_str())));
+    std::vector<Ref> launches;
+    std::ranges::transform(entry->graph->TakeProfile(), std::back_inserter(launches), Describe);
+    rows.push_back(bridge::NewTuple({bridge::NewString(ToString(entry->id)).get(), SummaryOf(*entry->graph).get(),
+                                     bridge::NewTuple(launches).get()}));
   }
   return bridge::NewTuple(rows).release();
+}
+
+PyObject* SetProfilingOfNewCode(PyObject* /*module*/, PyObject* enabled) {
+  ProfileNewCode(enabled == Py_True);
+  Py_RETURN_NONE;
 }
 
 PyObject* StartProfile(PyObject* /*module*/, PyObject* /*unused*/) {

@@ -6,6 +6,8 @@
 namespace dynamo::runtime {
 
 PyObject* GraphSummaries(PyObject* module, PyObject* unused);
+PyObject* TakeGraphReports(PyObject* module, PyObject* unused);
+PyObject* SetProfilingOfNewCode(PyObject* module, PyObject* enabled);
 PyObject* StartProfile(PyObject* module, PyObject* unused);
 PyObject* TakeProfile(PyObject* module, PyObject* unused);
 

@@ -1,4 +1,4 @@
-// The extension module `cdynamo._C`. Its interface is in cdynamo/_C.pyi.
+// The extension module `cdynamo._C`. Its interface is in cdynamo/_C/.
 #include <Python.h>
 
 #include <array>
@@ -8,6 +8,7 @@
 #include "runtime/python/binding.h"
 #include "runtime/python/callback_handler.h"
 #include "runtime/python/graphs.h"
+#include "runtime/python/machine.h"
 #include "runtime/version.h"
 
 namespace dynamo::runtime {
@@ -32,11 +33,18 @@ bool AddErrors(PyObject* module) {
 }
 
 Ref NewModule() {
-  static std::array<PyMethodDef, 5> functions = {{
+  if (Py_Version >> 16 != PY_VERSION_HEX >> 16) {
+    PyErr_Format(PyExc_ImportError, "it was built for CPython 3.%d", bridge::kPythonMinor);
+    return {};
+  }
+  static std::array<PyMethodDef, 8> functions = {{
       {"reset", ResetAll, METH_NOARGS, nullptr},
       {"graph_summaries", GraphSummaries, METH_NOARGS, nullptr},
       {"start_profile", StartProfile, METH_NOARGS, nullptr},
       {"take_profile", TakeProfile, METH_NOARGS, nullptr},
+      {"take_graph_reports", TakeGraphReports, METH_NOARGS, nullptr},
+      {"profile_new_code", SetProfilingOfNewCode, METH_O, nullptr},
+      {"machine", DescribeMachine, METH_O, nullptr},
   }};
   static PyModuleDef definition = {
       .m_base = PyModuleDef_HEAD_INIT, .m_name = "cdynamo._C", .m_size = -1, .m_methods = functions.data()};

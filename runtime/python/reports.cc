@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/backends/backends.h"
 #include "runtime/capture_listener.h"
 #include "runtime/python/binding.h"
 #include "runtime/reports/records.h"
@@ -13,31 +14,40 @@ namespace {
 
 using bridge::Ref;
 
-// Tells a Python callable of each graph break, and of each frame that is left to CPython.
-class BreakListener final : public CaptureListener {
- public:
-  explicit BreakListener(PyObject* callback) : callback_(Ref::Borrow(callback)) {}
+Ref Describe(const tracer::BreakReport& report) {
+  std::vector<Ref> stack;
+  stack.reserve(report.stack.size());
+  for (const tracer::SourceLine& place : report.stack) {
+    stack.push_back(bridge::NewTuple({bridge::NewString(place.file).get(), bridge::NewInt(place.line).get(),
+                                      bridge::NewString(place.function).get()}));
+  }
+  const std::string_view remedy = tracer::ReasonTable()[static_cast<size_t>(report.reason)].remedy;
+  return bridge::NewTuple(
+      {bridge::NewString(report.Cause()).get(), bridge::NewString(remedy).get(), bridge::NewTuple(stack).get()});
+}
 
-  bool Captured(const FrameAtSite& /*frame*/, const CompileOptions& /*options*/,
-                const tracer::Capture& capture) override {
-    if (!capture.report || capture.report->reason == tracer::Reason::kHandedBack) return true;
-    std::vector<Ref> stack;
-    for (const tracer::SourceLine& place : capture.report->stack) {
-      stack.push_back(bridge::NewTuple({bridge::NewString(place.file).get(), bridge::NewInt(place.line).get(),
-                                        bridge::NewString(place.function).get()}));
-    }
-    const bool ends_graph = capture.recording && capture.recording->call_count > 0;
-    return static_cast<bool>(
-        bridge::Call(callback_.get(), {bridge::NewString(capture.report->Cause()).get(), bridge::NewTuple(stack).get(),
-                                       ends_graph ? Py_True : Py_False}));
+// Tells a Python callable of each capture's graph and break.
+class Observer final : public CaptureListener {
+ public:
+  explicit Observer(PyObject* callback) : callback_(Ref::Borrow(callback)) {}
+
+  bool Captured(const FrameAtSite& frame, const CompileOptions& /*options*/, const tracer::Capture& capture) override {
+    const bool has_graph = capture.recording && capture.recording->call_count > 0;
+    const Ref graph = has_graph ? BuildBackendModule(*capture.recording, Py_None) : Ref::Borrow(Py_None);
+    if (!graph) return false;
+    const bool breaks = capture.report && capture.report->reason != tracer::Reason::kHandedBack;
+    const Ref obstacle = breaks ? Describe(*capture.report) : Ref::Borrow(Py_None);
+    const Ref id = bridge::NewString(ToString(frame.site.last_id.value_or(callbacks::CompileId{})));
+    auto* code = reinterpret_cast<PyObject*>(frame.code.code());
+    return static_cast<bool>(bridge::Call(callback_.get(), {id.get(), code, graph.get(), obstacle.get()}));
   }
 
  private:
   Ref callback_;
 };
 
-PyObject* NewBreakListener(PyObject* /*module*/, PyObject* callback) {
-  return Box<CaptureListener>(std::make_shared<BreakListener>(callback)).release();
+PyObject* NewObserver(PyObject* /*module*/, PyObject* callback) {
+  return Box<CaptureListener>(std::make_shared<Observer>(callback)).release();
 }
 
 PyObject* GetMetrics(PyObject* /*module*/, PyObject* /*unused*/) {
@@ -76,7 +86,7 @@ PyObject* GetRecompiledCode(PyObject* /*module*/, PyObject* /*unused*/) { return
 
 bool AddReports(PyObject* module) {
   static std::array<PyMethodDef, 7> functions = {{
-      {"break_listener", NewBreakListener, METH_O, nullptr},
+      {"observer", NewObserver, METH_O, nullptr},
       {"metrics", GetMetrics, METH_NOARGS, nullptr},
       {"clear_metrics", ClearMetrics, METH_NOARGS, nullptr},
       {"phase_times", GetPhaseTimes, METH_NOARGS, nullptr},

@@ -8,6 +8,7 @@ cc_library(
         "compilation_log.cc",
         "compilation_profile.cc",
         "compilation_report.cc",
+        "progress.cc",
         "records.cc",
         "structured_trace.cc",
         "structured_trace.h",
@@ -18,6 +19,7 @@ cc_library(
         "compilation_log.h",
         "compilation_profile.h",
         "compilation_report.h",
+        "progress.h",
         "records.h",
     ],
     deps = [

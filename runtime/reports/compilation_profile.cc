@@ -15,6 +15,7 @@ using bridge::Ref;
 // Null if another profiler is running, since CPython allows one.
 Ref StartProfiler() {
   const ErrorShield shield;
+  if (bridge::Call(bridge::Import("sys", "getprofile").get()).get() != Py_None) return {};  // 3.11 would replace it.
   Ref profiler = bridge::Call(bridge::Import("cProfile", "Profile").get());
   if (bridge::CallMethod(profiler.get(), "enable")) return profiler;
   bridge::DropException();

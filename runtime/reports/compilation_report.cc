@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/backends/interpreter.h"
 #include "runtime/log.h"
 #include "runtime/reports/records.h"
@@ -53,7 +54,9 @@ CompilationMetrics::Failure FailureOf(const tracer::BreakReport& report) {
 }  // namespace
 
 CompilationReport::CompilationReport(const FrameAtSite& frame, const Start& start)
-    : log_(frame, start.id, start.name), observer_(NewTraceLogger(start.id)) {
+    : log_(frame, start.id, start.name),
+      progress_(DescribeCode(*frame.code.code())),
+      observer_(NewTraceLogger(start.id)) {
   PyCodeObject* code = frame.code.code();
   metrics_.id = start.id;
   metrics_.region_name = start.name;
@@ -88,6 +91,7 @@ CompilationReport::~CompilationReport() {
 }
 
 void CompilationReport::Time(std::string_view phase, absl::FunctionRef<void()> work) {
+  progress_.SetActivity(phase == "trace" ? "tracing" : absl::StrCat("generating code for ", sizes_.graph_ops, " ops"));
   const auto timed = [&] {
     const auto start = std::chrono::steady_clock::now();
     work();

@@ -15,6 +15,7 @@
 #include "runtime/cache.h"
 #include "runtime/reports/compilation_log.h"
 #include "runtime/reports/compilation_profile.h"
+#include "runtime/reports/progress.h"
 #include "tracer/trace.h"
 
 namespace dynamo::runtime {
@@ -55,6 +56,7 @@ class CompilationReport {
 
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   CompilationLog log_;
+  ProgressLine progress_;
   std::unique_ptr<tracer::TraceObserver> observer_;
   std::optional<CompilationProfile> profile_;
   callbacks::CompilationMetrics metrics_;

@@ -36,7 +36,7 @@ Ref ToPython(const std::optional<T>& value) {
 
 struct ReasonsOfCode {
   // Borrowed, and None once it has died. Code objects are told apart by identity, since equal ones are common.
-  PyObject* code() const { return PyWeakref_GetObject(weak_code.get()); }
+  PyObject* code() const { return bridge::Referent(weak_code.get()); }
 
   Ref weak_code;
   Ref reasons;

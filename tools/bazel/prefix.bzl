@@ -2,8 +2,6 @@
 
 load(":install.bzl", "INSTALL_ENVIRON", "install")
 
-_PYTHON = "python3.12"
-
 _HEADER = """\
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
@@ -70,19 +68,20 @@ def _onetbb_impl(ctx):
     ctx.file("BUILD", _HEADER + _cc_library("onetbb", linkopts = _linkopts(prefix, ["-ltbb", "-pthread"])))
 
 def _python_impl(ctx):
-    prefix = install(ctx, "env")
-    _link_headers(ctx, prefix, [_PYTHON])
-    executable = "{}/bin/{}".format(prefix, _PYTHON)
+    prefix = install(ctx, ctx.os.environ.get("CDYNAMO_PYTHON") or "env")
+    name = [path.basename for path in ctx.path(prefix + "/include").readdir() if path.basename.startswith("python3")][0]
+    _link_headers(ctx, prefix, [name])
+    executable = "{}/bin/{}".format(prefix, name)
     ctx.file("defs.bzl", "PYTHON_EXECUTABLE = {}\n".format(repr(executable)))
     ctx.file("BUILD", "".join([
         _HEADER,
-        _cc_library("headers", includes = ["include/" + _PYTHON]),
+        _cc_library("headers", includes = ["include/" + name]),
         _cc_library(
             "embed",
             includes = [],
             defines = ["DYNAMO_PYTHON_EXECUTABLE=\\\"{}\\\"".format(executable)],
             deps = [":headers"],
-            linkopts = _linkopts(prefix, ["-l" + _PYTHON]),
+            linkopts = _linkopts(prefix, ["-l" + name]),
         ),
     ]))
 
@@ -107,5 +106,5 @@ googletest = repository_rule(_googletest_impl, environ = INSTALL_ENVIRON)
 llvm = repository_rule(_llvm_impl, environ = INSTALL_ENVIRON)
 nvrtc = repository_rule(_nvrtc_impl, environ = INSTALL_ENVIRON)
 onetbb = repository_rule(_onetbb_impl, environ = INSTALL_ENVIRON)
-python = repository_rule(_python_impl, environ = INSTALL_ENVIRON)
+python = repository_rule(_python_impl, environ = INSTALL_ENVIRON + ["CDYNAMO_PYTHON"])
 rapidcheck = repository_rule(_rapidcheck_impl, environ = INSTALL_ENVIRON)

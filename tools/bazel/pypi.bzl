@@ -1,4 +1,4 @@
-"""The repository of the Python packages that //tools/toolchain:pypi.txt pins."""
+"""A repository of the Python packages that a list in //tools/toolchain pins."""
 
 load(":install.bzl", "INSTALL_ENVIRON", "install")
 
@@ -15,12 +15,12 @@ site = rule(implementation = _site_impl, attrs = {{"srcs": attr.label_list(allow
 _BUILD = """\
 load(":defs.bzl", "site")
 
-site(name = "packages", srcs = glob(["site/**/*.py"]), visibility = ["//visibility:public"])
+site(name = "packages", srcs = glob(["site/**"], exclude = ["site/**/* *", "site/**/tests/**"]), visibility = ["//visibility:public"])
 """
 
 def _pypi_impl(ctx):
-    ctx.symlink(install(ctx, "pypi"), "site")
+    ctx.symlink(install(ctx, ctx.attr.component), "site")
     ctx.file("defs.bzl", _DEFS.format(python_rules = Label(":python.bzl")))
     ctx.file("BUILD", _BUILD)
 
-pypi = repository_rule(_pypi_impl, doc = "Its target `packages` makes them importable.", environ = INSTALL_ENVIRON)
+pypi = repository_rule(_pypi_impl, doc = "Its target `packages` makes them importable.", attrs = {"component": attr.string(default = "pypi")}, environ = INSTALL_ENVIRON)

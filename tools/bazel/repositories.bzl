@@ -37,6 +37,7 @@ def cdynamo_repositories(name = None):
     _declare(llvm, "llvm")
     _declare(nvrtc, "nvrtc")
     _declare(onetbb, "onetbb")
+    _declare(pypi, "cdynamo_projects", component = "projects")
     _declare(pypi, "cdynamo_pypi")
     _declare(python, "python")
     _declare(rapidcheck, "rapidcheck")

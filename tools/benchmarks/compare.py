@@ -30,8 +30,11 @@ def measure_limits() -> charts.Limits:
     peaks = [1e11 * int(speed) / int(share) for speed, share in re.findall(r"(\d+) GFLOP/s +(\d\d+)%", lines)]
     memory = torch.ones(1 << 27)
     # A core reads faster from several places at once, so the best of a few readers counts.
-    add_up = cdynamo.compile(lambda parts: sum(parts).sum())
-    readers = [memory.sum, *(functools.partial(add_up, memory.chunk(count)) for count in (2, 4))]
+    add_up = cdynamo.compile(lambda parts: sum(parts[1:], parts[0]).sum())
+    readers: list[Callable[[], object]] = [
+        memory.sum,
+        *(functools.partial(add_up, memory.chunk(count)) for count in (2, 4)),
+    ]
     least = min(seconds(reader) for reader in readers * 8)
     return charts.Limits(statistics.median(peaks), memory.nbytes / least)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
@@ -49,19 +49,28 @@ def count_cases(events: Iterable[dict[str, Any]]) -> Counter[str]:
     return counts
 
 
-def main(arguments: list[str]) -> int:
-    if all(argument.startswith("-") for argument in arguments):
-        arguments = [*arguments, "//..."]
+def run(arguments: list[str], environment: Mapping[str, str] | None = None) -> Counter[str]:
+    """Runs `bazel test`. If that fails, at least one case counts as failed."""
     with tempfile.NamedTemporaryFile() as file:
         status = subprocess.call(
-            [DEV, "bazel", "test", "--keep_going", f"--build_event_json_file={file.name}", *arguments]
+            [DEV, "bazel", "test", "--keep_going", f"--build_event_json_file={file.name}", *arguments], env=environment
         )
         counts = count_cases(map(json.loads, Path(file.name).read_text().splitlines()))
+    counts["failed"] = max(counts["failed"], int(status != 0))
+    return counts
+
+
+def conclude(counts: Counter[str]) -> int:
+    """Prints the last lines, and returns the exit status."""
     if counts["skipped"]:
         print(f"{counts['skipped']} skipped")
-    failed = max(counts["failed"], int(status != 0))
-    print(f"{counts['passed']} passed, {failed} failed")
-    return int(failed > 0)
+    print(f"{counts['passed']} passed, {counts['failed']} failed")
+    return int(counts["failed"] > 0)
+
+
+def main(arguments: list[str]) -> int:
+    has_targets = not all(argument.startswith("-") for argument in arguments)
+    return conclude(run(arguments if has_targets else [*arguments, "//..."]))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 # Usage: install.sh COMPONENT
 #
 # Installs the packages listed in COMPONENT.txt unless they are already there, and prints their directory. `rules` lists
-# Debian packages, `pypi` and `gpu_pack` PyPI ones, and the others conda-forge ones. Concurrent runs wait for each other,
-# and a component counts as installed only once its stamp is written, so an interrupted installation starts afresh.
+# Debian packages; `pypi`, `gpu_pack` and `projects` PyPI ones; and the others conda-forge ones, to which lines that start
+# with `pip:` add PyPI ones. Concurrent runs wait for each other, and a component counts as installed only once its stamp
+# is written, so an interrupted installation starts afresh.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -13,7 +14,8 @@ component=${1:?usage: install.sh COMPONENT}
 list=$here/$component.txt
 prefix=$home/$component
 stamp=$prefix/.installed
-mapfile -t packages <"$list"
+mapfile -t packages < <(grep -v '^pip:' "$list")
+mapfile -t pip_packages < <(sed -n 's/^pip://p' "$list")
 
 install_from_conda_forge() {
   local installer
@@ -64,10 +66,14 @@ if ! cmp -s "$list" "$stamp"; then
     if [[ -d $prefix ]]; then find "$prefix" -type d -exec chmod u+w {} +; fi # Bazel's outputs are read-only.
     rm -rf "$prefix"
     case $component in
-      pypi | gpu_pack) install_from_pypi ;;
+      pypi | gpu_pack | projects) install_from_pypi ;;
       rules) install_from_debian ;;
       *) install_from_conda_forge ;;
     esac >&2
+    if ((${#pip_packages[@]})); then
+      PIP_ROOT_USER_ACTION=ignore "$prefix/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile \
+        "${pip_packages[@]}" >&2
+    fi
     cp "$list" "$stamp"
   fi
 fi

@@ -292,7 +292,8 @@ Ref Apply(Tracer& t, PyObject* /*callee*/, Args& args) {
 }  // namespace
 
 void AddAutogradFunctionModels(Registry& registry) {
-  registry.Add(TorchAttr("autograd.Function.apply.__func__.__code__"), Apply);
+  // It is in Python up to PyTorch 2.15.
+  registry.Add("torch.autograd", "Function.apply.__func__ Function.apply", Apply);
 }
 
 }  // namespace dynamo::tracer

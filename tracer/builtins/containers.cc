@@ -3,10 +3,12 @@
 #include "tracer/model/containers.h"
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
 #include "tracer/builtins/registry.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/builtin_methods.h"
 #include "tracer/model/calls.h"
+#include "tracer/model/exceptions.h"
 #include "tracer/model/iteration.h"
 #include "tracer/model/library_types.h"
 #include "tracer/model/operators.h"
@@ -112,7 +114,12 @@ Done Merge(Tracer& t, Value self, Value other, bool ordered) {
   Py_ssize_t position = 0;
   return ForEach(t, source, [&](Value item) -> Done {
     if (!ordered && !CD_TRY(IsIterable(t, item))) {
-      return Raise(PyExc_TypeError, "cannot convert dictionary update sequence element #%zd to a sequence", position);
+      const std::string problem =
+          absl::StrCat("convert dictionary update sequence element #", position, " to a sequence");
+      if (bridge::kPythonMinor < 14) return Raise(PyExc_TypeError, "cannot %s", problem.c_str());
+      const Ref notes = CD_TRY(NewList(std::vector{bridge::NewString("Cannot " + problem)}));
+      Raise(PyExc_TypeError, "object is not iterable");
+      return Annotate("__notes__", notes);
     }
     const std::vector<Ref> pair = CD_TRY(Collect(t, item));
     if (pair.size() != 2 && ordered) return t.Break(Reason::kRaises, "ValueError");

@@ -207,6 +207,7 @@ void AddCoreModels(Registry& registry) {
 
   add("breakpoint", Breakpoint);
   registry.AddUnimported("/pdb.py", "set_trace", Breakpoint);
+  registry.AddUnimported("/pdb.py", "Pdb.set_trace", Breakpoint);
   registry.AddUnimported("/bdb.py", "Bdb.set_trace", Breakpoint);
 
   add("super", Super);

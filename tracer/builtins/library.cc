@@ -1,5 +1,6 @@
 // The C parts of the standard library that model code uses.
 #include "tracer/builtins/registry.h"
+#include "tracer/code.h"
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/modules.h"
@@ -39,6 +40,14 @@ Ref ImportModule(Tracer& t, PyObject* callee, Args& args) {
 }
 
 Ref Identity(Tracer& t, PyObject* /*callee*/, Args& args) { return args.Are(1) ? Own(args[0]) : BadCall(t); }
+
+// In CPython 3.11 this only keeps two threads from computing one value, which later versions allow.
+Ref LockOfCachedProperty(Tracer& t, PyObject* callee, Args& /*args*/) {
+  const DecodedCode& code = *t.frames.back()->code;
+  const bool is_that =
+      code.file.ends_with("/functools.py") && bridge::Str(code.object->co_qualname) == "cached_property.__get__";
+  return is_that ? None() : Unmodelled(t, callee);
+}
 
 }  // namespace
 
@@ -80,6 +89,7 @@ void AddLibraryModels(Registry& registry) {
   registry.Add("operator", "eq", Equal);
   registry.Add("sys", "getrecursionlimit", Polled);
   registry.Add("_thread", "get_ident", Polled);
+  registry.Add("_thread", "RLock.__enter__ RLock.__exit__", LockOfCachedProperty);
   registry.Add("abc", "get_cache_token", Polled);
   registry.Add("typing", "TypeVar", Concretely);
   registry.Add("_collections_abc", "_CallableGenericAlias", Concretely);

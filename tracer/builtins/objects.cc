@@ -122,6 +122,21 @@ Ref ExceptionRepr(Tracer& t, PyObject* /*callee*/, Args& args) {
   return Native(t, PyUnicode_FromFormat("%U%R", name.get(), arguments.get()));
 }
 
+// Some versions of CPython have this, which shows the members as they are, in the kind of sequence that was given.
+Ref GroupRepr(Tracer& t, PyObject* callee, Args& args) {
+  if (PyDescr_TYPE(callee) != ExceptionGroupType()) return ExceptionRepr(t, callee, args);
+  if (!args.Are(1) || !IsA(t, args[0], ExceptionGroupType())) return BadCall(t);
+  const Ref given = CD_TRY(Ref::Steal(PyException_GetArgs(CD_TRY(Unwrap(t, args[0])).get())));
+  const PyTypeObject* kind = ItemsOf(given).size() == 2 ? TypeOf(t, ItemsOf(given)[1]) : nullptr;
+  if (kind != &PyList_Type && kind != &PyTuple_Type) return Unmodelled(t, callee);
+  std::vector<Ref> members = CD_TRY(Collect(t, CD_TRY(GetAttr(t, args[0], CD_NAME("exceptions")))));
+  for (Ref& member : members) member = CD_TRY(Force(t, member));
+  const Ref shown = CD_TRY(kind == &PyList_Type ? NewList(members) : bridge::NewTuple(members));
+  const Ref name = CD_TRY(Ref::Steal(PyType_GetName(TypeOf(t, args[0]))));
+  const Ref message = CD_TRY(GetAttr(t, args[0], CD_NAME("message")));
+  return Native(t, PyUnicode_FromFormat("%U(%R, %R)", name.get(), message.get(), shown.get()));
+}
+
 Ref WithTraceback(Tracer& t, PyObject* /*callee*/, Args& args) {
   if (!args.Are(2)) return BadCall(t);
   CD_TRY(SetAttr(t, args[0], CD_NAME("__traceback__"), args[1]));
@@ -185,13 +200,16 @@ Ref GeneratorSend(Tracer& t, PyObject* /*callee*/, Args& args) {
 }
 
 Ref GeneratorThrow(Tracer& t, PyObject* /*callee*/, Args& args) {
-  const Ref generator = CD_TRY(TracedGenerator(t, args, 2, 2));
-  return Yielded(t, CD_TRY(Throw(t, generator, CD_TRY(Instantiate(t, args[1])))));
+  const Ref generator = CD_TRY(TracedGenerator(t, args, 2, bridge::kPythonMinor == 11 ? 4 : 2));
+  if (args.size() == 2) return Yielded(t, CD_TRY(Throw(t, generator, CD_TRY(Instantiate(t, args[1])))));
+  // A class, its instance and a traceback, as `contextlib` passes them until that is deprecated.
+  PyTypeObject* type = CD_TRY(AsClass(t, args[1]));
+  if (type == nullptr || !IsA(t, args[2], type)) return BadCall(t);
+  return Yielded(t, CD_TRY(Throw(t, generator, CD_TRY(Instantiate(t, args[2])))));
 }
 
 Ref GeneratorClose(Tracer& t, PyObject* /*callee*/, Args& args) {
-  CD_TRY(Close(t, CD_TRY(TracedGenerator(t, args, 1, 1))));
-  return None();
+  return Close(t, CD_TRY(TracedGenerator(t, args, 1, 1)));
 }
 
 }  // namespace
@@ -212,6 +230,7 @@ void AddObjectModels(Registry& registry) {
   add("type.__instancecheck__", InstanceCheck);
   add("type.__subclasscheck__", SubclassCheck<false>);
   add("BaseException.__repr__", ExceptionRepr);
+  add("BaseExceptionGroup.__repr__", GroupRepr);
   add("BaseException.with_traceback", WithTraceback);
   add("BaseException.add_note", AddNote);
   add("BaseExceptionGroup.derive", GroupDerive);

@@ -40,6 +40,9 @@ Ref IsCompiling(Tracer& t, PyObject* /*callee*/, Args& /*args*/) {
 
 Ref Ignored(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return None(); }
 
+// No fake tensor is traced.
+Ref IsFake(Tracer& /*t*/, PyObject* /*callee*/, Args& /*args*/) { return Bool(false); }
+
 // The hook by which a lazy module makes its parameters. It then removes itself, so later calls are captured whole.
 Ref InitializeLazyModule(Tracer& t, PyObject* callee, Args& args) {
   return args.size() > 0 ? t.Break(Reason::kColdCache, TypeOf(t, args[0])->tp_name) : Unmodelled(t, callee);
@@ -118,7 +121,10 @@ void AddTorchModels(Registry& registry) {
   add("_has_torch_function_unary _has_torch_function_variadic", HasTorchFunctionVariadic);
   add("_log_api_usage_once", Ignored);
   // Once PyTorch's compiler has run, every new nn.Module reports to it, which changes nothing that a program can see.
-  registry.AddUnimported("torch/_dynamo/mutation_guard.py", "GenerationTracker.tag", Ignored);
+  for (const char* name : {"GenerationTracker.tag", "_GenerationTracker.tag"}) {
+    registry.AddUnimported("torch/_dynamo/mutation_guard.py", name, Ignored);
+  }
+  add("_is_fake_tensor", IsFake);
   registry.Add("torch.nn.modules.lazy", "LazyModuleMixin._infer_parameters", InitializeLazyModule);
   registry.Add("torch.optim.optimizer", "_default_to_fused_or_foreach", NeitherFusedNorForeach);
   add("Size", ShapeModel);

@@ -30,7 +30,7 @@ bool IsHeld(Tracer& t, const Object& object) {
   };
   const int own =
       1 + in_tables(object.payload) + in_tables(object.dict) + static_cast<int>(object.kind != Object::Kind::kInstance);
-  return object.header.ob_refcnt > own;
+  return std::cmp_greater(object.header.ob_refcnt, own);
 }
 
 Ref Dereference(Tracer& t, PyObject* /*callee*/, Args& args) {

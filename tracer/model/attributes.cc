@@ -177,6 +177,12 @@ Done SetInInstance(Tracer& t, Value owner, PyObject* name, Value value) {
   const Ref dict = CD_TRY(InstanceDict(t, owner));
   if (!dict && attribute)
     return Raise(PyExc_AttributeError, "'%s' object attribute '%U' is read-only", type->tp_name, name);
+  if (!dict && bridge::kPythonMinor >= 13 && type->tp_setattro == PyObject_GenericSetAttr) {
+    Raise(PyExc_AttributeError, "'%s' object has no attribute '%U' and no __dict__ for setting new attributes",
+          type->tp_name, name);
+    Annotate("name", name);
+    return Annotate("obj", owner);
+  }
   if (!dict || (value == nullptr && !CD_TRY(DictFind(t, dict, name)))) return Missing(t, owner, name);
   return value == nullptr ? DictDelete(t, dict, name) : DictStore(t, dict, name, value);
 }

@@ -1,5 +1,8 @@
 #include "tracer/model/exceptions.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "tracer/conditions.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/containers.h"
@@ -19,6 +22,14 @@ Done RequireNoneOutside(Tracer& t) {
   if (t.handling_outside) return t.Break(Reason::kOutsideException, "the exception being handled");
   ExpectNoHandledException(t.guards);
   return kDone;
+}
+
+// Whether C code has worded its complaint with the class of a stand-in.
+bool NamesStandIn(PyObject* exception) {
+  const Ref arguments = Ref::Steal(PyException_GetArgs(exception));
+  return std::ranges::any_of(ItemsOf(arguments), [](PyObject* text) {
+    return PyUnicode_CheckExact(text) && absl::StrContains(bridge::Str(text), ObjectType().tp_name);
+  });
 }
 
 }  // namespace
@@ -50,6 +61,9 @@ Ref TakeRaised(Tracer& t) {
     if (PyErr_GivenExceptionMatches(raised.get(), PyExc_MemoryError) != 0 ||
         PyErr_GivenExceptionMatches(raised.get(), PyExc_RecursionError) != 0 || !IsImmutable(Py_TYPE(raised.get()))) {
       return t.Break(Reason::kRaises, Py_TYPE(raised.get())->tp_name);
+    }
+    if (Py_IS_TYPE(raised.get(), bridge::AsType(PyExc_TypeError)) && NamesStandIn(raised.get())) {
+      return t.Break(Reason::kRaises, "TypeError");
     }
   }
   Ref exception = CD_TRY(Force(t, raised));

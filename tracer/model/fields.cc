@@ -72,6 +72,29 @@ PyTypeObject* ClassOfDictField(const Object& object, PyObject* descriptor) {
   return type != nullptr && !IsImmutable(type) ? type : nullptr;
 }
 
+// From 3.14 on, a function computes the annotations when they are first read. For a class or a function that the trace
+// has made, this gives either of the two. Null if the usual rules apply.
+Maybe<Ref> ReadDeferredAnnotations(Tracer& t, Object& object, PyObject* descriptor) {
+  const bool wants_function = NameOf(descriptor) == "__annotate__";
+  const auto evaluate = [&t](const Ref& function) {
+    return function && !IsNone(t, function) ? Call(t, function, {bridge::NewInt(1)}) : Ref::Steal(PyDict_New());
+  };
+  if (object.type() == &PyFunction_Type && !wants_function) {
+    Ref value = CD_TRY(evaluate(CD_TRY(ReadField(t, object.self(), CD_FIELD(&PyFunction_Type, "__annotate__")))));
+    InitField(object, descriptor, value);
+    return value;
+  }
+  if (PyDescr_TYPE(descriptor) != &PyType_Type || IsImmutable(bridge::AsType(object.real.get()))) return Ref();
+  const Ref dict = ClassDict(t, bridge::AsType(object.real.get()));
+  if (Ref own = CD_TRY(DictFind(t, dict, PyDescr_NAME(descriptor)))) return own;
+  Ref function = CD_TRY(DictFind(t, dict, CD_NAME("__annotate_func__")));
+  if (wants_function) return function ? function : None();
+  if (Ref known = CD_TRY(DictFind(t, dict, CD_NAME("__annotations_cache__")))) return known;
+  Ref value = CD_TRY(evaluate(function));
+  CD_TRY(DictStore(t, dict, CD_NAME("__annotations_cache__"), value));
+  return value;
+}
+
 PyObject* DictOfThisThread(PyObject* /*self*/, PyObject* local) {
   return Types().thread_local_type->tp_getattro(local, CD_NAME("__dict__"));
 }
@@ -126,6 +149,9 @@ Maybe<Ref> ReadField(Tracer& t, Value owner, PyObject* descriptor, const char* l
     if (PyDescr_TYPE(descriptor) == &PyType_Type) return CD_TRY(Native(t, PyDictProxy_New(dict.get())));
     if (dict && AsObject(dict) == nullptr) t.heap.SetOrigin(dict.get(), owner);
     return dict;
+  }
+  if (!object->existed() && (name == "__annotations__" || name == "__annotate__") && bridge::kPythonMinor >= 14) {
+    if (Ref value = CD_TRY(ReadDeferredAnnotations(t, *object, descriptor))) return value;
   }
   if (PyTypeObject* type = ClassOfDictField(*object, descriptor)) {
     if (Ref value = CD_TRY(DictFind(t, ClassDict(t, type), PyDescr_NAME(descriptor)))) return value;
@@ -189,6 +215,10 @@ Done WriteField(Tracer& t, Value owner, PyObject* descriptor, Value value) {
     if (!deletable) return Unknown(t, descriptor);
     if (is_member && !CD_TRY(ReadField(t, owner, descriptor)))
       return Raise(PyExc_AttributeError, "%U", PyDescr_NAME(descriptor));
+  } else if (object->type() == &PyFunction_Type && NameOf(descriptor) == "__annotate__" && !object->existed()) {
+    if (!IsNone(t, value) && TypeOf(t, value) != &PyFunction_Type) return Unknown(t, descriptor);
+    const auto is_outdated = [](const Object::Field& field) { return NameOf(field.descriptor) == "__annotations__"; };
+    if (!IsNone(t, value)) std::erase_if(object->fields, is_outdated);
   } else if (!writable_member && object->type() != &PyCell_Type) {
     // A function's setters only check the type of the value.
     const std::string_view name = NameOf(descriptor);
@@ -196,7 +226,9 @@ Done WriteField(Tracer& t, Value owner, PyObject* descriptor, Value value) {
                                    : name == "__annotations__" || name == "__kwdefaults__" ? &PyDict_Type
                                    : name == "__defaults__" || name == "__type_params__"   ? &PyTuple_Type
                                                                                            : nullptr;
-    if (PyDescr_TYPE(descriptor) != &PyFunction_Type || TypeOf(t, value) != expected) return Unknown(t, descriptor);
+    const bool takes_any = name == "__doc__" || name == "__module__";
+    if (PyDescr_TYPE(descriptor) != &PyFunction_Type || (!takes_any && TypeOf(t, value) != expected))
+      return Unknown(t, descriptor);
   }
   InitField(*object, descriptor, Own(value));
   return kDone;

@@ -101,6 +101,10 @@ Maybe<Resumption> Resume(Tracer& t, Object& generator, Value sent, bool throwing
     frame.stack.clear();
   }
   NoteSuspension(t, generator);
+  // Later versions compile a handler that does this.
+  if (!value && kBytecodeVersion == bytecode::Version::k311 && IsPending(t, PyExc_StopIteration)) {
+    return Reraise(t, CD_TRY(ReplaceStopIteration(t, CD_TRY(TakeRaised(t)))));
+  }
   if (!value) return Failure{};
   return Resumption{std::move(value), frame.state == State::kFinished};
 }
@@ -214,25 +218,40 @@ Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception) {
   const Nesting nesting = CD_TRY(Nesting::Enter(t));
   const Ref delegate = DelegateOf(*generator);
   if (!delegate || IsA(t, exception, bridge::AsType(PyExc_GeneratorExit))) {
-    if (!delegate || Close(t, delegate).ok()) Reraise(t, exception);
+    if (!delegate || Close(t, delegate)) Reraise(t, exception);
   } else if (Maybe<Resumption> inner = Throw(t, delegate, exception); inner.ok()) {
     Resumption next = inner.take();
     if (!next.finished) return next;
+    Frame& frame = *generator->frame;
+    if (const bytecode::Instruction& send = frame.code->code.instructions[frame.index - 1]; send.has_no_end) {
+      frame.Pop();
+      frame.next = send.target;
+      return Resume(t, *generator, next.value, false);
+    }
     RaiseStop(t, next.value);
   }
   return Resume(t, *generator, Py_None, true);
 }
 
-Done Close(Tracer& t, Value iterator) {
+Ref Close(Tracer& t, Value iterator) {
   const Ref forced = CD_TRY(Force(t, iterator));
   if (AsObject(forced, Kind::kGenerator) == nullptr) {
     if (const Ref method = CD_TRY(FindAttr(t, forced, CD_NAME("close")))) CD_TRY(Call(t, method, {}));
-    return kDone;
+    return None();
   }
   Maybe<Resumption> outcome = Throw(t, forced, CD_TRY(Native(t, PyObject_CallNoArgs(PyExc_GeneratorExit))));
-  if (!outcome.ok()) return Catch(t, PyExc_GeneratorExit) ? Done(kDone) : Failure{};
-  if (!outcome.take().finished) return Raise(PyExc_RuntimeError, "generator ignored GeneratorExit");
-  return kDone;
+  if (!outcome.ok()) return Catch(t, PyExc_GeneratorExit) ? None() : Ref();
+  Resumption last = outcome.take();
+  if (!last.finished) return Raise(PyExc_RuntimeError, "generator ignored GeneratorExit");
+  return bridge::kPythonMinor >= 13 ? std::move(last.value) : None();
+}
+
+Ref ReplaceStopIteration(Tracer& t, Ref exception) {
+  if (!IsA(t, exception, bridge::AsType(PyExc_StopIteration))) return exception;
+  Ref error = CD_TRY(Call(t, Constant(t, PyExc_RuntimeError), {CD_NAME("generator raised StopIteration")}));
+  CD_TRY(SetAttr(t, error, CD_NAME("__cause__"), exception));
+  CD_TRY(SetAttr(t, error, CD_NAME("__context__"), exception));
+  return error;
 }
 
 void NoteSuspension(Tracer& t, Object& generator) {
@@ -247,7 +266,7 @@ Done CloseAbandoned(Tracer& t) {
     const Ref generator = Own(*found);  // Closing takes it off the list.
     const Object& object = *AsObject(generator);
     // CPython prints what goes wrong in a finalizer.
-    if (object.frame->state == State::kFresh || !Close(t, generator).ok()) {
+    if (object.frame->state == State::kFresh || !Close(t, generator)) {
       return t.Break(Reason::kFinalizer, "An unfinished generator", object.birth);
     }
   }

@@ -26,7 +26,11 @@ struct Resumption {
 // These take a generator, or any iterator that `yield from` can delegate to.
 Maybe<Resumption> Send(Tracer& t, Value iterator, Value value);
 Maybe<Resumption> Throw(Tracer& t, Value iterator, Value exception);
-Done Close(Tracer& t, Value iterator);
+// Gives what a generator returned as it closed.
+Ref Close(Tracer& t, Value iterator);
+
+// A StopIteration that leaves a generator becomes a RuntimeError. Any other exception is given back.
+Ref ReplaceStopIteration(Tracer& t, Ref exception);
 
 // Keeps Tracer::unfinished up to date for a generator that is new or has just run.
 void NoteSuspension(Tracer& t, Object& generator);

@@ -273,7 +273,7 @@ Maybe<Py_hash_t> Hash(Tracer& t, Value value) {
     // Both are the real hashes, so an existing set keeps its order and an `id()` meets an equal int.
     PyObject* pointer = target != nullptr && target->real ? target->real.get() : address->parts[0].get();
     const bool inherited = address->maker.get() == CD_FIELD(&PyBaseObject_Type, "__hash__");
-    return inherited ? _Py_HashPointer(pointer) : reinterpret_cast<Py_hash_t>(pointer);
+    return inherited ? PyBaseObject_Type.tp_hash(pointer) : reinterpret_cast<Py_hash_t>(pointer);
   }
   const Py_hash_t hash = PyObject_Hash(forced.get());
   if (hash == -1) return Failure{};

@@ -165,7 +165,9 @@ Ref CallTorch(Tracer& t, PyObject* function, Args args) {
   CD_TRY(ConvertArguments(t, args, ToTorch));
   CD_TRY(ConvertKeywords(t, args, ToTorch));
   const Ref keywords = args.keywords.empty() ? Ref() : CD_TRY(KeywordDict(args));
-  const Frame& frame = *t.frames.back();
+  const auto users =
+      std::find_if(t.frames.rbegin(), t.frames.rend(), [](const Frame* each) { return IsUserFile(each->code->file); });
+  const Frame& frame = users != t.frames.rend() ? **users : *t.frames.back();
   t.recorder.SetLocation(frame.code->file, frame.code->code.instructions[frame.index].position.line);
   CallResult result = t.recorder.Call(function, CD_TRY(bridge::NewTuple(args.positional)).get(), keywords.get());
   if (Py_MakePendingCalls() < 0) return t.Interrupt();  // Such as a Ctrl-C that arrived inside the recorder.

@@ -7,7 +7,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "bridge/python/c_function.h"
+#include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
+#include "bridge/torch/releases.h"
 #include "tracer/model/measured.h"
 #include "tracer/model/numbers.h"
 #include "tracer/model/operators.h"
@@ -147,6 +149,12 @@ Done LiftVaryingOperands(Tracer& t, PyObject* function, std::string_view name, A
   const bool in_place = absl::ConsumeSuffix(&name, "_");
   if (IsOneOf(name, "add sub")) return FoldFactor(t, args, "alpha", in_place);
   if (IsOneOf(name, "addcmul addcdiv")) return FoldFactor(t, args, "value", in_place);
+  if (IsOneOf(name, "clamp clip clamp_min clamp_max") && bridge::ClampTellsBoundsApart() && args.size() > 0) {
+    Object* tensor = CD_TRY(AsTensor(t, args[0]));
+    if (tensor != nullptr && CD_TRY(RequiresGrad(t, *tensor)) &&
+        bridge::Modes::Current().Get(bridge::Modes::kGrad) != 0)
+      return kDone;
+  }
   if (IsOneOf(name, "clamp clip")) return LiftBounds(t, args);
   if (IsOneOf(name, "clamp_min clamp_max fill")) return Lift(t, Find(args, 1), Find(args, 0));
   if (name == "masked_fill") return Lift(t, Find(args, 2, "value"), Find(args, 0));

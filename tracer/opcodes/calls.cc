@@ -28,10 +28,18 @@ Done MakeFunction(Tracer& t, Frame& frame, const Instruction& in) {
   if (has(bytecode::kFunctionHasAnnotations)) {
     InitField(object, CD_FIELD(&PyFunction_Type, "__annotations__"), CD_TRY(AnnotationDict(t, frame.Pop())));
   }
+  if (has(bytecode::kFunctionHasAnnotate)) InitField(object, CD_FIELD(&PyFunction_Type, "__annotate__"), frame.Pop());
   if (has(bytecode::kFunctionHasKwDefaults))
     InitField(object, CD_FIELD(&PyFunction_Type, "__kwdefaults__"), frame.Pop());
   if (has(bytecode::kFunctionHasDefaults)) InitField(object, CD_FIELD(&PyFunction_Type, "__defaults__"), frame.Pop());
   return Push(frame, std::move(function));
+}
+
+// The inverse of PushCallable().
+Ref PopCallable(Frame& frame) {
+  Ref upper = frame.Pop();
+  Ref lower = frame.Pop();
+  return upper ? std::move(upper) : std::move(lower);
 }
 
 Done CallOp(Tracer& t, Frame& frame, const Instruction& in) {
@@ -43,11 +51,9 @@ Done CallOp(Tracer& t, Frame& frame, const Instruction& in) {
     for (size_t i = 0; i < names.size(); ++i) args.keywords.push_back({Own(names[i]), std::move(values[i])});
     positional -= names.size();
   }
-  // Below the arguments lie a function and self, or NULL and the callable.
-  const bool has_self = frame.Top(positional + 2) != nullptr;
+  const bool has_self = frame.Top(positional + 1) != nullptr && frame.Top(positional + 2) != nullptr;
   args.positional = frame.Pop(positional + static_cast<size_t>(has_self));
-  const Ref callable = frame.Pop();
-  if (!has_self) frame.Pop();
+  const Ref callable = has_self ? frame.Pop() : PopCallable(frame);
   // A loop over unlike layers would need a graph for each. Called by CPython, each gets entries of its own.
   const Object* lazy = t.last_chance && t.frames.size() == 1 ? AsObject(callable, Object::Kind::kLazy) : nullptr;
   if (lazy != nullptr && t.guards.source(lazy->source).kind == guards::Source::Kind::kLocal) {
@@ -63,7 +69,7 @@ Done CallFunctionEx(Tracer& t, Frame& frame, const Instruction& in) {
   Args args;
   args.positional = CD_TRY(Collect(t, iterable));
   if (keywords) CD_TRY(AddKeywords(t, keywords, args));
-  return Push(frame, Call(t, frame.Pop(2)[1], std::move(args)));
+  return Push(frame, Call(t, PopCallable(frame), std::move(args)));
 }
 
 // The compiled frame may be that of a real generator, which only CPython can suspend or finish.

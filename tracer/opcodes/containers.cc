@@ -73,6 +73,15 @@ Done MergeDict(Tracer& t, Frame& frame, const Instruction& in) {
   return repeats_keyword ? BadCall(t) : Done(kDone);
 }
 
+Failure TooManyValues(Tracer& t, Value iterable, int wanted) {
+  const PyTypeObject* type = TypeOf(t, iterable);
+  if (bridge::kPythonMinor < 14 || (type != &PyList_Type && type != &PyTuple_Type && type != &PyDict_Type)) {
+    return Raise(PyExc_ValueError, "too many values to unpack (expected %d)", wanted);
+  }
+  const auto count = std::ssize(CD_TRY(Collect(t, iterable)));
+  return Raise(PyExc_ValueError, "too many values to unpack (expected %d, got %zd)", wanted, count);
+}
+
 Done Unpack(Tracer& t, Frame& frame, const Instruction& in) {
   const Ref iterable = frame.Pop();
   if (!CD_TRY(IsIterable(t, iterable))) {
@@ -84,8 +93,7 @@ Done Unpack(Tracer& t, Frame& frame, const Instruction& in) {
   std::vector<Ref> items;
   while (Ref item = CD_TRY(Next(t, iterator))) {
     items.push_back(std::move(item));
-    if (!starred && std::ssize(items) > wanted)
-      return Raise(PyExc_ValueError, "too many values to unpack (expected %d)", wanted);
+    if (!starred && std::ssize(items) > wanted) return TooManyValues(t, iterable, wanted);
   }
   if (std::ssize(items) < wanted) {
     return Raise(PyExc_ValueError, "not enough values to unpack (expected %s%d, got %zd)", starred ? "at least " : "",

@@ -66,6 +66,7 @@ Done EndAsyncFor(Tracer& t, Frame& frame, const Instruction& /*in*/) {
 Done SendOp(Tracer& t, Frame& frame, const Instruction& in) {
   const Ref sent = frame.Pop();
   Resumption next = CD_TRY(Send(t, frame.Top(), sent));
+  if (next.finished && in.has_no_end) frame.Pop();
   frame.Push(std::move(next.value));
   return JumpIf(next.finished, frame, in);
 }

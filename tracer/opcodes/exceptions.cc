@@ -1,6 +1,9 @@
 // `raise`, `try` and `with`.
 #include "tracer/model/exceptions.h"
 
+#include <algorithm>
+#include <array>
+
 #include "tracer/model/attributes.h"
 #include "tracer/model/calls.h"
 #include "tracer/model/exception_groups.h"
@@ -87,10 +90,30 @@ Done BeforeWith(Tracer& t, Frame& frame, const Instruction& in) {
   return Push(frame, CallMethod(t, enter, manager, {}));
 }
 
+Done LoadSpecial(Tracer& t, Frame& frame, const Instruction& in) {
+  static const auto names = [] {
+    std::array<PyObject*, std::size(bytecode::kSpecialMethods)> interned{};
+    std::ranges::transform(bytecode::kSpecialMethods, interned.begin(), bridge::Intern);
+    return interned;
+  }();
+  const Ref manager = frame.Pop();
+  PyTypeObject* type = TypeOf(t, manager);
+  const Ref method = CD_TRY(Lookup(t, type, names[in.arg]));
+  if (method) return PushCallable(frame, Bind(t, method, manager, type));
+  const bool is_async = in.arg >= 2;
+  if (CD_TRY(Lookup(t, type, names[is_async ? 0 : 2]))) return BadCall(t);  // CPython may suggest the other protocol.
+  return Raise(PyExc_TypeError, "'%N' object does not support the %scontext manager protocol (missed %U method)", type,
+               is_async ? "asynchronous " : "", names[in.arg]);
+}
+
 Done WithExceptStart(Tracer& t, Frame& frame, const Instruction& /*in*/) {
   const Value exception = frame.Top();
   if (frame.open_handlers == 0) return t.Break(Reason::kHandedBack, "the exception");
-  return Push(frame, Call(t, frame.Top(4), {Constant(t, TypeOf(t, exception)), exception, NewTraceback(t)}));
+  Args args = {Constant(t, TypeOf(t, exception)), exception, NewTraceback(t)};
+  // What kLoadSpecial leaves takes two entries.
+  const bool is_pair = kBytecodeVersion >= bytecode::Version::k314;
+  if (is_pair && frame.Top(4) != nullptr) args.Prepend(frame.Top(4));
+  return Push(frame, Call(t, frame.Top(is_pair ? 5 : 4), std::move(args)));
 }
 
 }  // namespace
@@ -105,6 +128,7 @@ void AddExceptionHandlers(HandlerTable& table) {
   table[Op::kCheckEgMatch] = CheckEgMatch;
   table[Op::kCallIntrinsic2] = CallIntrinsic2;
   table[Op::kBeforeWith] = table[Op::kBeforeAsyncWith] = BeforeWith;
+  table[Op::kLoadSpecial] = LoadSpecial;
   table[Op::kWithExceptStart] = WithExceptStart;
 }
 

@@ -31,6 +31,15 @@ inline Done Push(Frame& frame, Ref result) {
   return kDone;
 }
 
+// Pushes it with NULL, ready for a call.
+inline Done PushCallable(Frame& frame, Ref callable) {
+  if (!callable) return Failure{};
+  if (!bytecode::NullLiesAbove(kBytecodeVersion)) frame.Push({});
+  frame.Push(std::move(callable));
+  if (bytecode::NullLiesAbove(kBytecodeVersion)) frame.Push({});
+  return kDone;
+}
+
 // A compiled call keeps the frame's values alive to its end, so CPython drops one whose death could be seen.
 Done RequireQuietDeath(Tracer& t, const Ref& value);
 

@@ -66,6 +66,11 @@ Done EnterHandler(Tracer& t, Frame& frame) {
   return kDone;
 }
 
+// A generator goes on in its own frame, which cannot begin in the middle of a word.
+bool CanCutHere(const Frame& frame) {
+  return (frame.code->object->co_flags & CO_GENERATOR) == 0 || frame.code->code.instructions[frame.next].start >= 0;
+}
+
 }  // namespace
 
 Ref Run(Tracer& t, Frame& frame, bool throwing) {
@@ -76,7 +81,7 @@ Ref Run(Tracer& t, Frame& frame, bool throwing) {
   const absl::Cleanup leave = [&t] { t.frames.pop_back(); };
   frame.state = Frame::State::kRunning;
   while (frame.state == Frame::State::kRunning) {
-    if (compiled_frame && ++t.step == t.cut) return None();
+    if (compiled_frame && CanCutHere(frame) && ++t.step == t.cut) return None();
     if (!std::exchange(throwing, false) && Execute(t, frame).ok()) continue;
     if (!t.stopped() && EnterHandler(t, frame).ok()) continue;
     if (compiled_frame && !t.stopped()) {  // CPython raises it, with a real traceback.

@@ -14,8 +14,7 @@ namespace dynamo::tracer {
 namespace {
 
 Done PushAttribute(Frame& frame, const Instruction& in, Ref attribute) {
-  if (in.is_method) frame.Push({});
-  return Push(frame, std::move(attribute));
+  return (in.is_method ? PushCallable : Push)(frame, std::move(attribute));
 }
 
 Done LoadAttr(Tracer& t, Frame& frame, const Instruction& in) {
@@ -99,15 +98,6 @@ Done ContainsOp(Tracer& t, Frame& frame, const Instruction& in) {
   return Push(frame, Bool(CD_TRY(Contains(t, container, frame.Pop())) != (in.arg != 0)));
 }
 
-// A StopIteration that leaves a generator becomes a RuntimeError.
-Ref ReplaceStopIteration(Tracer& t, Ref exception) {
-  if (!IsA(t, exception, bridge::AsType(PyExc_StopIteration))) return exception;
-  Ref error = CD_TRY(Call(t, Constant(t, PyExc_RuntimeError), {CD_NAME("generator raised StopIteration")}));
-  CD_TRY(SetAttr(t, error, CD_NAME("__cause__"), exception));
-  CD_TRY(SetAttr(t, error, CD_NAME("__context__"), exception));
-  return error;
-}
-
 Done CallIntrinsic1(Tracer& t, Frame& frame, const Instruction& in) {
   switch (static_cast<bytecode::Intrinsic1>(in.arg)) {
     case bytecode::Intrinsic1::kUnaryPositive:
@@ -128,23 +118,24 @@ Done CallIntrinsic1(Tracer& t, Frame& frame, const Instruction& in) {
   }
 }
 
-Done FormatValue(Tracer& t, Frame& frame, const Instruction& in) {
-  const Ref specification = in.has_format_spec ? frame.Pop() : Own(CD_NAME(""));
-  Ref value = frame.Pop();
+Ref Convert(Tracer& t, Ref value, const Instruction& in) {
   switch (static_cast<bytecode::Conversion>(in.arg)) {
     case bytecode::Conversion::kStr:
-      value = CD_TRY(ToStr(t, value));
-      break;
+      return ToStr(t, value);
     case bytecode::Conversion::kRepr:
-      value = CD_TRY(ToRepr(t, value));
-      break;
+      return ToRepr(t, value);
     case bytecode::Conversion::kAscii:
-      value = CD_TRY(Native(t, PyObject_ASCII(value.get())));
-      break;
-    case bytecode::Conversion::kNone:
-      break;
+      return Native(t, PyObject_ASCII(value.get()));
+    default:
+      return value;
   }
-  return Push(frame, Format(t, value, specification));
+}
+
+Done ConvertValue(Tracer& t, Frame& frame, const Instruction& in) { return Push(frame, Convert(t, frame.Pop(), in)); }
+
+Done FormatValue(Tracer& t, Frame& frame, const Instruction& in) {
+  const Ref specification = in.has_format_spec ? frame.Pop() : Own(CD_NAME(""));
+  return Push(frame, Format(t, CD_TRY(Convert(t, frame.Pop(), in)), specification));
 }
 
 PyObject* Concatenate(PyObject* /*self*/, PyObject* pieces) { return PyUnicode_Join(CD_NAME(""), pieces); }
@@ -184,6 +175,7 @@ void AddOperatorHandlers(HandlerTable& table) {
   table[Op::kIsOp] = IsOp;
   table[Op::kContainsOp] = ContainsOp;
   table[Op::kCallIntrinsic1] = CallIntrinsic1;
+  table[Op::kConvertValue] = ConvertValue;
   table[Op::kFormatValue] = FormatValue;
   table[Op::kBuildString] = BuildString;
 }

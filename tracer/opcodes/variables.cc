@@ -81,6 +81,14 @@ Done LoadConst(Tracer& /*t*/, Frame& frame, const Instruction& in) {
   return Push(frame, Own(frame.code->Constant(in.arg)));
 }
 
+Done LoadSmallInt(Tracer& /*t*/, Frame& frame, const Instruction& in) { return Push(frame, bridge::NewInt(in.arg)); }
+
+// These are the interpreter's own, whatever has been assigned to their names since.
+Done LoadCommonConstant(Tracer& t, Frame& frame, const Instruction& in) {
+  const Ref constants = CD_TRY(bridge::Import("opcode", "_common_constants"));
+  return Push(frame, Known(t, ItemsOf(constants)[in.arg]));
+}
+
 Done LoadFast(Tracer& /*t*/, Frame& frame, const Instruction& in) {
   return Push(frame, frame.slots[in.arg] ? frame.slots[in.arg] : Unbound(frame, in.arg));
 }
@@ -126,8 +134,7 @@ Done DeleteDeref(Tracer& t, Frame& frame, const Instruction& in) {
 }
 
 Done LoadGlobal(Tracer& t, Frame& frame, const Instruction& in) {
-  if (in.push_null) frame.Push({});
-  return Push(frame, ReadGlobal(t, frame, frame.code->Name(in.arg)));
+  return (in.push_null ? PushCallable : Push)(frame, ReadGlobal(t, frame, frame.code->Name(in.arg)));
 }
 
 Done StoreGlobal(Tracer& t, Frame& frame, const Instruction& in) {
@@ -155,6 +162,11 @@ Done LoadFromDictOrDeref(Tracer& t, Frame& frame, const Instruction& in) {
 Done LoadName(Tracer& t, Frame& frame, const Instruction& in) {
   CD_TRY(LoadLocals(t, frame, in));
   return LoadFromDictOrGlobals(t, frame, in);
+}
+
+Done LoadClassderef(Tracer& t, Frame& frame, const Instruction& in) {
+  CD_TRY(LoadLocals(t, frame, in));
+  return LoadFromDictOrDeref(t, frame, in);
 }
 
 Done StoreName(Tracer& t, Frame& frame, const Instruction& in) {
@@ -198,6 +210,8 @@ void AddVariableHandlers(HandlerTable& table) {
   table[Op::kCopy] = Copy;
   table[Op::kSwap] = Swap;
   table[Op::kLoadConst] = LoadConst;
+  table[Op::kLoadSmallInt] = LoadSmallInt;
+  table[Op::kLoadCommonConstant] = LoadCommonConstant;
   table[Op::kLoadFast] = table[Op::kLoadFastCheck] = table[Op::kLoadClosure] = LoadFast;
   table[Op::kLoadFastAndClear] = LoadFastAndClear;
   table[Op::kStoreFast] = StoreFast;
@@ -214,6 +228,7 @@ void AddVariableHandlers(HandlerTable& table) {
   table[Op::kLoadFromDictOrGlobals] = LoadFromDictOrGlobals;
   table[Op::kLoadFromDictOrDeref] = LoadFromDictOrDeref;
   table[Op::kLoadName] = LoadName;
+  table[Op::kLoadClassderef] = LoadClassderef;
   table[Op::kStoreName] = StoreName;
   table[Op::kDeleteName] = DeleteName;
   table[Op::kSetupAnnotations] = SetupAnnotations;

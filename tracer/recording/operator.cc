@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "bridge/torch/python_api.h"
+#include "bridge/torch/releases.h"
 #include "graph/aten/op_table.h"
 
 namespace dynamo::tracer {
@@ -70,7 +71,7 @@ std::unique_ptr<Operator> Read(PyObject* overload) {
   op->qualified_name = bridge::Str(name.get());
   op->name = absl::StripPrefix(op->qualified_name, "aten::");
   op->is_custom = op->name == op->qualified_name;
-  op->row = op->is_custom ? nullptr : graph::aten::FindOp(op->name);
+  op->row = op->is_custom || bridge::DiffersFromOpTable(op->name) ? nullptr : graph::aten::FindOp(op->name);
   op->gradient_row = op->is_custom ? nullptr : graph::aten::FindGradientOp(op->name);
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(arguments.get()); ++i) {
     const std::string own =

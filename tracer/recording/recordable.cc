@@ -27,6 +27,7 @@ constexpr std::string_view kSafeFunctions[] = {
     "__ror__", "__rxor__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__len__",
     "bfloat16", "bool", "byte", "cdouble", "cfloat", "char", "double", "float", "half", "int", "long", "short",
     "cpu", "cuda", "type", "element_size", "ndimension", "nelement", "dim", "numel", "size", "stride", "get_device",
+    "is_contiguous",
     // These end in an op that needs data, which gives the user a better reason than "unknown function".
     "__bool__", "__nonzero__", "__complex__", "__float__", "__index__", "__int__", "__long__",
 };

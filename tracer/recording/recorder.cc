@@ -8,6 +8,7 @@
 #include "bridge/torch/autograd.h"
 #include "bridge/torch/modes.h"
 #include "bridge/torch/python_api.h"
+#include "bridge/torch/releases.h"
 #include "tracer/recording/arguments.h"
 #include "tracer/recording/dispatch_scope.h"
 #include "tracer/recording/op_log.h"
@@ -113,6 +114,25 @@ Ref CallWithoutMkldnn(PyObject* callable, PyObject* args, PyObject* kwargs) {
   return result;
 }
 
+// What multiplies batches of matrices in the place of `callable`, if a size is symbolic and that cannot. Otherwise
+// null.
+PyObject* SymbolicProduct(const OpLog& log, PyObject* callable, PyObject* args, PyObject* kwargs) {
+  PyObject* substitute = bridge::SymbolicProductFor(callable);
+  const Py_ssize_t count = PyTuple_GET_SIZE(args);
+  const bool has_two_operands = count == 2 || (count == 3 && PyTuple_GET_ITEM(args, 2) == Py_None);
+  if (substitute == nullptr || kwargs != nullptr || !has_two_operands) return nullptr;
+  int rank = 0;
+  bool is_constant = true;
+  for (PyObject* operand : {PyTuple_GET_ITEM(args, 0), PyTuple_GET_ITEM(args, 1)}) {
+    if (!log.Owns(operand) || log.TensorOf(operand).layout.rank() < 2) return nullptr;
+    const graph::aten::Layout& layout = log.TensorOf(operand).layout;
+    rank += layout.rank();
+    is_constant &= layout.offset.is_constant() && std::ranges::all_of(layout.sizes, &graph::Size::is_constant) &&
+                   std::ranges::all_of(layout.strides, &graph::Size::is_constant);
+  }
+  return rank > 4 && !is_constant ? substitute : nullptr;
+}
+
 Ref Invoke(CallKind kind, PyObject* callable, PyObject* args, PyObject* kwargs) {
   if (kind == CallKind::kGetter || kind == CallKind::kDataGetter) {
     PyObject* tensor = PyTuple_GetItem(args, 0);
@@ -155,6 +175,8 @@ class Recorder::Impl {
     Ref result = handler_.Intercept([&] {
       if (std::optional<Ref> resampled = ResampleSymbolically(log_, callable, args, kwargs))
         return *std::move(resampled);
+      if (PyObject* product = SymbolicProduct(log_, callable, args, kwargs))
+        return Invoke(kind_, product, args, kwargs);
       return IsShortLstm(log_, modes, callable, args) ? CallWithoutMkldnn(callable, args, kwargs)
                                                       : Invoke(kind_, callable, args, kwargs);
     });

@@ -21,6 +21,10 @@ cc_library(
         "libraries.h",
         "operation.h",
     ],
+    visibility = [
+        "//codegen/cuda:__subpackages__",
+        "//runtime/python:__pkg__",
+    ],
     deps = [
         ":api",
         "//codegen/cache",

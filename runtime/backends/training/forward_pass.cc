@@ -110,7 +110,7 @@ class ForwardPass final : public Variant {
   std::vector<LaunchTime> TakeProfile() override {
     std::vector<LaunchTime> times = plan_->TakeProfile();
     std::ranges::move(backward_->TakeProfile(), std::back_inserter(times));
-    return times;
+    return WithNamesOfCalls(std::move(times), node_.joint.recording.program, node_.opaque_calls);
   }
 
  private:

@@ -19,8 +19,6 @@ class Stash {
   // The values are dense. Symbolic sizes need a current SizeContext, for their hints.
   Stash(std::span<const graph::aten::Tensor> values, int device);
 
-  size_t tensor_count() const { return tensors_.size(); }
-
   // Appends the tensors to `buffers.tensors`, and the address of each value to `buffers.addresses`.
   bool Allocate(std::span<const int64_t> symbols, Buffers& buffers) const;
   // Appends the address of each value within `tensors`, which came from Allocate().

@@ -6,9 +6,13 @@ Use `cdynamo.compile` where `torch.compile` stood, and `cdynamo` where `torch._d
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cdynamo import _support  # noqa: F401
+
+# isort: split
 from cdynamo import _C, _logging, backends, callback, config, decorators, eval_frame, exc, types, utils
 from cdynamo._disable import disable, run
 from cdynamo._explain import explain
+from cdynamo._install import install, uninstall
 from cdynamo._stance import set_stance
 from cdynamo.backends.registry import list_backends, lookup_backend, register_backend
 from cdynamo.callback import callback_handler, on_compile_end, on_compile_start
@@ -59,6 +63,7 @@ __all__ = [
     "forbid_in_graph",
     "graph_break",
     "guard_failures",
+    "install",
     "is_compiling",
     "list_backends",
     "load_compiled_function",
@@ -82,6 +87,7 @@ __all__ = [
     "skip_frame",
     "substitute_in_graph",
     "types",
+    "uninstall",
     "utils",
 ]
 __version__ = _C.version

@@ -1,9 +1,10 @@
 """What `compile` and `disable` make of a module."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
 
@@ -23,6 +24,7 @@ class OptimizedModule(torch.nn.Module):
 
     _orig_mod: torch.nn.Module
     _settings: Wrapper
+    _passes_for_torchs: ClassVar[bool] = False
 
     def __init__(self, module: torch.nn.Module, settings: Wrapper) -> None:
         super().__init__()
@@ -70,6 +72,16 @@ class OptimizedModule(torch.nn.Module):
     def __getitem__(self, index: Any) -> Any:
         return self._orig_mod[index]  # type: ignore[index]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Under `install()` this is PyTorch's class, which `isinstance` then accepts as well as ours."""
+        theirs = sys.modules.get("torch._dynamo.eval_frame") if self._passes_for_torchs else None
+        return getattr(theirs, "OptimizedModule", type(self))
+
+    def dynamo_ctx(self, target: Callable[..., Any]) -> Callable[..., Any]:
+        """Compiles `target` with this module's settings, as Lightning does with its steps."""
+        return decorate(target, self._settings)
+
     def aot_compile(self, example_inputs: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
         """As for a compiled function."""
         return self.forward.aot_compile(example_inputs)  # type: ignore[attr-defined]
@@ -91,11 +103,15 @@ def unwrap(target: Callable[..., Any]) -> Callable[..., Any]:
         return target._orig_mod
     if frames.target(target) is not None:
         return target.__wrapped__  # type: ignore[attr-defined,no-any-return]
-    # The address tells a wrapper, ours or PyTorch's, from a function that only copied its attributes.
     attributes = vars(target) if isinstance(target, types.FunctionType) else {}
-    if attributes.get("_torchdynamo_wrapper_id") == id(target) and "_torchdynamo_orig_callable" in attributes:
-        return unwrap(attributes["_torchdynamo_orig_callable"])
-    return target
+    original = attributes.get("_torchdynamo_orig_callable")
+    # The address tells a wrapper, ours or PyTorch's, from a function that only copied its attributes. PyTorch 2.10
+    # leaves none. There, a copy has the same original as what it wraps.
+    if "_torchdynamo_wrapper_id" in attributes:
+        is_wrapper = attributes["_torchdynamo_wrapper_id"] == id(target)
+    else:
+        is_wrapper = getattr(attributes.get("__wrapped__"), "_torchdynamo_orig_callable", None) is not original
+    return unwrap(original) if original is not None and is_wrapper else target
 
 
 def decorate(target: Callable[..., Any], wrapper: Wrapper) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from cdynamo import _backends
 from cdynamo._C import frames
@@ -17,6 +18,9 @@ _NAMES = (
     "eager_then_compile",
     "aot_eager_then_compile",
 )
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +80,7 @@ class set_stance:
     def __exit__(self, *_: object) -> None:
         _exchange(self._before_blocks.pop())
 
-    def __call__[**P, R](self, function: Callable[P, R]) -> Callable[P, R]:
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         self._undo_call()
 
         @functools.wraps(function)

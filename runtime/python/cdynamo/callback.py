@@ -5,10 +5,13 @@ import dataclasses
 import enum
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias, TypeVar
 
 from cdynamo import _C
 
-type Callback = Callable[..., object]
+Callback: TypeAlias = Callable[..., object]
+
+F = TypeVar("F", bound=Callback)
 
 
 class CallbackTrigger(enum.Enum):
@@ -48,7 +51,7 @@ def _run_for_compiler(callbacks: list[Callback], trigger: int, compile_id: str) 
     _run(callbacks, CallbackArgs(CallbackTrigger(trigger), compile_id))
 
 
-def _register[F: Callback](callbacks: list[Callback], callback: F) -> F:
+def _register(callbacks: list[Callback], callback: F) -> F:
     if not callable(callback):
         raise TypeError(f"A callback must be callable, which {callback!r} is not.")
     callbacks.append(callback)
@@ -94,10 +97,10 @@ class CompilationCallbackHandler:
     def end_callbacks(self, callbacks: Iterable[Callback]) -> None:
         self._end[:] = callbacks
 
-    def register_start_callback[F: Callback](self, callback: F) -> F:
+    def register_start_callback(self, callback: F) -> F:
         return _register(self._start, callback)
 
-    def register_end_callback[F: Callback](self, callback: F) -> F:
+    def register_end_callback(self, callback: F) -> F:
         return _register(self._end, callback)
 
     def remove_start_callback(self, callback: Callback) -> None:
@@ -131,11 +134,11 @@ class CompilationCallbackHandler:
 callback_handler = CompilationCallbackHandler(_of_compiler=True)
 
 
-def on_compile_start[F: Callback](callback: F) -> F:
+def on_compile_start(callback: F) -> F:
     """Registers `callback` to run before each compilation, and returns it."""
     return callback_handler.register_start_callback(callback)
 
 
-def on_compile_end[F: Callback](callback: F) -> F:
+def on_compile_end(callback: F) -> F:
     """Registers `callback` to run after each compilation, even one that failed, and returns it."""
     return callback_handler.register_end_callback(callback)

@@ -3,6 +3,8 @@
 Any other name of `torch._dynamo.config` may be read and set too. Setting one is logged as ignored.
 """
 
+from __future__ import annotations  # From 3.14 on, only this keeps `__annotations__` up to date.
+
 import contextlib
 import difflib
 import importlib
@@ -11,10 +13,12 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from cdynamo import _overrides
 from cdynamo._C import frames
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _is_on(*variables: str) -> bool:
@@ -130,7 +134,7 @@ class patch:
     def __exit__(self, *_: object) -> None:
         self._entered.pop().__exit__(None, None, None)
 
-    def __call__[F: Callable[..., Any]](self, target: F) -> F:
+    def __call__(self, target: F) -> F:
         if not isinstance(target, type):
             return _patched(self._changes)(target)
         target.run = _patched(self._changes)(target.run)  # type: ignore[attr-defined]

@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
 
@@ -16,6 +16,10 @@ from cdynamo._disable import run as run
 from cdynamo._stance import set_stance as set_stance
 
 _log = logging.getLogger("cdynamo")
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
 
 
 def graph_break(msg: str = "") -> None:
@@ -43,7 +47,7 @@ class _BreakPolicy:
     def __exit__(self, *_: object) -> None:
         _C.directives.set_break_flag(self._outer_flags.pop())
 
-    def __call__[**P, R](self, fn: Callable[P, R]) -> Callable[P, R]:
+    def __call__(self, fn: Callable[P, R]) -> Callable[P, R]:
         flag = self._flag
 
         def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -63,7 +67,7 @@ def error_on_graph_break(error_on_graph_break: bool) -> _BreakPolicy:
     return _BreakPolicy(bool(error_on_graph_break))
 
 
-def _direct[T](fn: T, register: Callable[[object], None]) -> T:
+def _direct(fn: T, register: Callable[[object], None]) -> T:
     if isinstance(fn, list | tuple):
         return cast("T", [_direct(one, register) for one in fn])
     if not callable(fn):
@@ -72,7 +76,7 @@ def _direct[T](fn: T, register: Callable[[object], None]) -> T:
     return fn
 
 
-def allow_in_graph[T](fn: T) -> T:
+def allow_in_graph(fn: T) -> T:
     """Makes a call of `fn`, or of each in a list, part of the graph even if its body cannot be traced.
 
     Such a body runs once, while tracing, on tensors that have no data. Only its tensor operations are repeated later.
@@ -80,7 +84,7 @@ def allow_in_graph[T](fn: T) -> T:
     return _direct(fn, _C.directives.allow)
 
 
-def disallow_in_graph[T](fn: T) -> T:
+def disallow_in_graph(fn: T) -> T:
     """Makes a call of `fn`, or of each in a list, a graph break. `allow_in_graph` undoes that."""
     return _direct(fn, _C.directives.disallow)
 
@@ -93,12 +97,12 @@ def _mark(attribute: str, register: Callable[[object], None], fn: object) -> Non
         register(fn)
 
 
-def forbid_in_graph[T](fn: T) -> T:
+def forbid_in_graph(fn: T) -> T:
     """Makes tracing a call of `fn`, or of each in a list, raise an `AssertionError`."""
     return _direct(fn, functools.partial(_mark, "_dynamo_forbidden", _C.directives.forbid))
 
 
-def assume_constant_result[T](fn: T) -> T:
+def assume_constant_result(fn: T) -> T:
     """Makes the tracer really call `fn`, once per trace, and keep its result as a constant with no guard."""
     return _direct(fn, functools.partial(_mark, "_dynamo_marked_constant", _C.directives.assume_constant))
 
@@ -117,7 +121,7 @@ def _signatures_differ(original: Callable[..., Any], stand_in: Callable[..., Any
     return False
 
 
-def substitute_in_graph[**P, R](
+def substitute_in_graph(
     original_fn: Callable[P, R],
     *,
     can_constant_fold_through: bool = False,

@@ -9,7 +9,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import torch
 
@@ -44,10 +44,13 @@ __all__ = [
     "set_profiler_hooks",
 ]
 
-type _GuardFilter = Callable[[Sequence[GuardFilterEntry]], Sequence[bool]]
+_GuardFilter: TypeAlias = Callable[[Sequence[GuardFilterEntry]], Sequence[bool]]
 
 _log = logging.getLogger("cdynamo")
 _regions = itertools.count(1)
+_observe: Callable[[_Settings], _Settings] | None = None  # Set while a whole program is being explained.
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _fail_adapter(function: Callable[[GuardFail], object]) -> Callable[[str, CodeType], object]:
@@ -101,7 +104,7 @@ class _Settings:
         return functools.partial(Check, self.backend, self.backend_keywords)
 
     def wrap(self, target: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = frames.wrap(target, self.native())
+        compiled = frames.wrap(target, (_observe(self) if _observe else self).native())
         vars(compiled)["aot_compile"] = functools.partial(self._aot_compile, target)
         return compiled
 
@@ -175,9 +178,9 @@ class _CompileArguments(TypedDict, total=False):
 
 
 @overload
-def compile[F: Callable[..., Any]](model: F, **arguments: Unpack[_CompileArguments]) -> F: ...
+def compile(model: F, **arguments: Unpack[_CompileArguments]) -> F: ...
 @overload
-def compile[F: Callable[..., Any]](model: None = None, **arguments: Unpack[_CompileArguments]) -> Callable[[F], F]: ...
+def compile(model: None = None, **arguments: Unpack[_CompileArguments]) -> Callable[[F], F]: ...
 def compile(
     model: Callable[..., Any] | None = None,
     *,
@@ -199,7 +202,7 @@ def compile(
         fullgraph: Raise `exc.Unsupported` at a graph break, instead of letting CPython run that instruction.
         dynamic: Whether sizes are symbolic from the start, or never. By default, one that has changed becomes symbolic.
         backend: A registered name, or a callable `backend(graph_module, example_inputs)` that returns a callable.
-        mode: Passed to the backend. The native one logs it as ignored.
+        mode: Passed to the backend. The native one takes "reduce-overhead" and "max-autotune".
         options: Likewise, but for `"guard_filter_fn"`, which is as in `optimize`.
         name: Shown in logs.
         disable: Return `model` as it is.

@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from cdynamo import _C
 
-type _Description = Mapping[str, Any]
+_Description: TypeAlias = Mapping[str, Any]
+
+T = TypeVar("T")
 
 
 class GuardSource(enum.Enum):
@@ -103,7 +105,7 @@ def _filter_entry(description: _Description) -> GuardFilterEntry:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Adapter[T]:
+class _Adapter(Generic[T]):
     """Calls a user's hook with objects made from the compiler's descriptions. Those of one hook are equal."""
 
     hook: Callable[[list[T]], object]

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType, MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from cdynamo._C import entries
 from cdynamo._compile_id import CompileId
@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 FrameState = dict[Any, Any]
-type _Guard = GuardFn | Callable[[dict[str, Any]], object]
+_Guard: TypeAlias = GuardFn | Callable[[dict[str, Any]], object]
 
 
 class GuardFail(NamedTuple):

@@ -22,9 +22,37 @@ load("//tools/bazel:python.bzl", "pytest_test")
         "ops",
         "process",
         "shapes",
+        "shipping",
         "speed",
         "training",
         "stored",
         "torch",
     ]
 ]
+
+pytest_test(
+    name = "projects_test",
+    size = "large",
+    srcs = [
+        "conftest.py",
+        "projects_test.py",
+    ] + glob(["testing/*.py"]),
+    tags = [
+        "local",  # It downloads into the user's cache of models.
+        "projects",
+    ],
+    deps = [
+        "//runtime/python:cdynamo",
+        "@cdynamo_projects//:packages",
+    ],
+)
+
+pytest_test(
+    name = "manual_test",
+    srcs = [
+        "conftest.py",
+        "manual_test.py",
+    ] + glob(["testing/*.py"]),
+    data = ["//:manual"],
+    deps = ["//runtime/python:cdynamo"],
+)

@@ -349,7 +349,7 @@ def mark_all(dynamo, x):
 
 def marks_of(x):
     ranges = {(one.dim, one.min, one.max) for one in x._dynamo_dynamic_range}
-    return {**vars(x), "_dynamo_dynamic_range": ranges}
+    return {**vars(x), "_dynamo_dynamic_range": ranges, "_has_dynamo_dim_marking": True}
 
 
 def test_marks_are_pytorchs_in_eager_and_in_traced_code(dynamo):

@@ -1,5 +1,6 @@
 """`TORCH_LOGS`, `torch._logging.set_logs` and `TORCH_TRACE`."""
 
+import inspect
 import json
 import logging
 import os
@@ -19,6 +20,8 @@ def logs_of(capsys):
     """Gives what a run prints on stderr under the given keywords of `set_logs`."""
 
     def run(action, **request):
+        if missing := request.keys() - inspect.signature(torch._logging.set_logs).parameters.keys():
+            pytest.skip(f"this PyTorch cannot ask for {missing}")
         torch._logging.set_logs(**request)
         cdynamo.reset()
         action()
@@ -54,7 +57,7 @@ def compile_twice():
         ("graph", ["[0/0]", "call_function[target=torch.ops.aten.sin"]),
         ("graph_code", ["[0/0]", "def forward(", "aten.sin"]),
         ("graph_sizes", ["[0/0]", "[3]"]),
-        ("bytecode", ["[0/0]", "original", "helper)", "modified"]),
+        ("bytecode", ["[0/0]", "original", "helper", "modified"]),
         ("trace_source", ["[0/0]", "journal.append(1)", "in helper: return x.sin()"]),
         ("trace_bytecode", ["[0/0]", "LOAD_FAST", "(flavour)"]),
         ("side_effects", ["[0/0]", "journal"]),

@@ -504,3 +504,30 @@ def test_star_arguments_change_across_a_break(compile):
         return x + len(kwargs), kwargs
 
     return f(torch.ones(2), 1, k=2, j=3), f(torch.ones(2), k=2)
+
+
+@program(fullgraph=False)
+def test_generator_breaks_inside_words_that_hold_several_instructions_and_inside_handlers(compile):
+    def values(x, log):
+        for k in range(3):
+            a, b = x + k, x - k
+            yield (a.sum() > 4) or b
+            if a.sum() < b.sum() + 7:
+                yield not not a.max()
+            try:
+                with contextlib.nullcontext():
+                    raise KeyError(k)
+            except KeyError:
+                print(a.tolist())
+                yield a * b
+                if k == 2:
+                    raise
+            finally:
+                log.append(bool(b.min() < 0))
+
+    def consume(x, log):
+        for value in values(x, log):
+            log.append(value)
+
+    f, logs = compile(consume), [[], []]
+    return [repr(outcome(f, torch.ones(3), log)) for log in logs], logs

@@ -312,7 +312,7 @@ def test_super_reaches_properties_and_builtin_bases(compile):
             return super().size * super().__len__() + super().unit()
 
         def append(self, item):
-            return [super().append(item * k) for k in (1, 2)]
+            return [super().append(item), super().append(item * 2)]
 
     def f(child, x):
         child.append(x)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import math
+import sys
 
 import torch
 
@@ -309,6 +310,9 @@ def test_locals(x):
     return x * locals()["scale"], "{scale}".format(**locals()), scale
 
 
+# Syntax that older versions cannot parse.
+if sys.version_info >= (3, 12):
+    exec("""
 @traced()
 def test_type_parameters(x):
     def first[T](items: list[T]) -> T:
@@ -325,6 +329,25 @@ def test_type_aliases_and_variadic_type_parameters(x):
         return items[0]
 
     return first([x]) + 1, [parameter.__name__ for parameter in first.__type_params__], Rows.__name__
+""")
+if sys.version_info >= (3, 14):
+    exec("""
+@traced(fullgraph=False, min_ops=2)
+def test_template_strings(x):
+    template = t"{x + 1!r:>3} and {2}"
+    return template.values[0] * 2, template.strings
+
+
+@traced()
+def test_annotations_are_evaluated_when_they_are_read(x):
+    def later(a: kind) -> None: ...
+
+    class Later:
+        a: kind
+
+    kind = int
+    return x + 1, later.__annotations__, Later.__annotations__, Later.__annotate__(1)
+""")
 
 
 @dataclasses.dataclass

@@ -331,7 +331,7 @@ def test_itertools(x):
     return (
         [(key, list(group)) for key, group in itertools.groupby(enumerate(rows), key=lambda pair: pair[0] // 2)],
         list(itertools.starmap(torch.add, zip(left, itertools.chain.from_iterable([right]), strict=True))),
-        list(itertools.batched(itertools.compress(rows, [1, 0, 1, 1]), 2)),
+        list(getattr(itertools, "batched", itertools.islice)(itertools.compress(rows, [1, 0, 1, 1]), 2)),
         list(itertools.takewhile(lambda n: n < 9, itertools.accumulate(itertools.repeat(2), initial=1))),
         list(itertools.permutations(itertools.filterfalse(None, [0, 1, ""]))),
     )
@@ -381,7 +381,10 @@ def test_regular_expressions(x):
     )
 
 
-class Holder[T]:
+T = typing.TypeVar("T")
+
+
+class Holder(typing.Generic[T]):
     def __init__(self, value: T):
         self.value = value
 

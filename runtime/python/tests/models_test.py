@@ -51,6 +51,7 @@ def test_model_is_one_graph_of_generated_kernels(make):
     assert (kernels > 0, aten_calls, fallback) == (True, (), "")
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="transformers reads the addresses of tensors there")
 @torch.no_grad()
 def test_mixture_of_experts_makes_the_grouped_matmuls_that_eager_makes():
     model, args, kwargs = text_model("mixtral", num_key_value_heads=2)

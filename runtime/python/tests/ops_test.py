@@ -84,10 +84,11 @@ def apply_all(functions: list[Function]) -> Function:
 
 
 def test_unary_functions_at_special_values() -> None:
-    names = """abs acos acosh angle asin asinh atan atanh ceil cos cosh deg2rad erf erfc exp exp2 expm1 floor frac isinf
+    names = """abs acos acosh asin asinh atan atanh ceil cos cosh deg2rad erf erfc exp exp2 expm1 floor frac isinf
         isnan isneginf isposinf log log10 log1p log2 logical_not logit nan_to_num neg rad2deg reciprocal round rsqrt
         sigmoid sign signbit sin sinc sinh sqrt tan tanh trunc"""
     check(apply_all([getattr(torch, name) for name in names.split()]), special_values)
+    check(apply_all([torch.angle]), special_values, "" if torch.__version__ < "2.14" else "angle")
 
 
 def test_activations_at_special_values() -> None:

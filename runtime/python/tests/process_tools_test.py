@@ -85,7 +85,7 @@ def lines_by_monitoring():
 
 
 @pytest.mark.parametrize("split", [False, True])
-@pytest.mark.parametrize("record", [lines_by_settrace, lines_by_monitoring])
+@pytest.mark.parametrize("record", [lines_by_settrace, *[lines_by_monitoring] * hasattr(sys, "monitoring")])
 def test_coverage_sees_the_lines_that_eager_runs(record, split):
     def run(compile):
         f = compile(caller)

@@ -10,6 +10,7 @@ import pickle
 import resource
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from runtime.python.tests.testing.source_modules import define_module
 
 SAMPLES = Path(__file__).parent / "stored_samples"
 
+IS_SAMPLES_PLATFORM = sys.version_info[:2] == (3, 12) and torch.__version__.startswith("2.13.")
 pytestmark = pytest.mark.filterwarnings("ignore:a sample")
 
 
@@ -99,8 +101,15 @@ def test_new_file_is_read(sample, tmp_path, name):
     ("name", "version"),
     [(name, version) for name in USERS for version in range(FIRST_VERSIONS.get(name, 1), container.FORMAT_VERSION + 1)],
 )
+@pytest.mark.skipif(not IS_SAMPLES_PLATFORM, reason="a file is for one Python and one PyTorch")
 def test_sample_of_each_format_version_is_read(sample, name, version):
     USERS[name](sample, SAMPLES / f"v{version}" / name)
+
+
+def fresh(sample, directory, name):
+    SAVERS[name](sample, directory / name)
+    cdynamo.reset()
+    return (directory / name).read_bytes()
 
 
 def flip(content, position):
@@ -121,7 +130,7 @@ def resealed(content, kind, monkeypatch, **changes):
     ("name", "kind"), [("entry", "package"), ("function", "compiled function"), ("record", "replay record")]
 )
 def test_bad_file_is_refused_with_the_cause(sample, tmp_path, monkeypatch, name, kind):
-    good = (SAMPLES / "v1" / name).read_bytes()
+    good = fresh(sample, tmp_path, name)
     payload = container.unseal(kind, good)
     cases = [
         *(("truncated", good[:size]) for size in (0, 5, 15, 60, len(good) // 2, len(good) - 1)),
@@ -147,7 +156,7 @@ def test_bad_file_is_refused_with_the_cause(sample, tmp_path, monkeypatch, name,
     [(b"type_attribute", b"future_sources", "source `future_sources`"), (b"aten::mm", b"aten::zz", "aten::zz")],
 )
 def test_what_this_release_lacks_is_named(sample, tmp_path, old, new, cause):
-    payload = container.unseal("package", (SAMPLES / "v1" / "entry").read_bytes())
+    payload = container.unseal("package", fresh(sample, tmp_path, "entry"))
     (tmp_path / "entry").write_bytes(container.seal("package", payload.replace(old, new)))
     with pytest.raises(PackageError, match=cause):
         use_package(sample, tmp_path / "entry")

@@ -63,7 +63,9 @@ def test_function_runs_its_own_backward(compile):
 @program()
 def test_function_with_setup_context(compile):
     x = leaf(3)
-    compile(lambda t: (Reversed.apply(t) * 3 + Reversed.apply(t.cos(), scale=5.0)).sum())(x).backward()
+    compile(lambda t: (Reversed.apply(t) * 3 + Reversed.apply(t.cos(), 5.0)).sum())(x).backward()
+    if torch.__version__ >= "2.13":
+        compile(lambda t: Reversed.apply(t, scale=5.0).sum())(x).backward()
     return x.grad
 
 

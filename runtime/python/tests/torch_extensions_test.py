@@ -12,6 +12,8 @@ from runtime.python.tests.testing.compare import check, outcome, program
 
 CALLS = []
 
+needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+
 
 @torch.library.custom_op("extensions_test::checked", mutates_args=())
 def checked(x: torch.Tensor, limit: float) -> torch.Tensor:
@@ -158,6 +160,7 @@ def script(function):
         return torch.jit.script(function)
 
 
+@needs_script
 @program()
 def test_script_function(compile):
     @script
@@ -170,6 +173,7 @@ def test_script_function(compile):
     return f(torch.randn(3)), f(torch.randn(2))
 
 
+@needs_script
 @program(max_graphs=2)
 def test_script_function_fixes_only_the_sizes_that_it_uses(compile):
     @script
@@ -180,6 +184,7 @@ def test_script_function_fixes_only_the_sizes_that_it_uses(compile):
     return [f(torch.randn(rows, 4)) for rows in (2, 3, 4, 5)], torch._C._get_graph_executor_optimize()
 
 
+@needs_script
 @program()
 def test_script_function_that_uses_changing_sizes(compile):
     @script
@@ -190,6 +195,7 @@ def test_script_function_that_uses_changing_sizes(compile):
     return [f(torch.randn(rows, 4)) for rows in (2, 3, 4, 5)]
 
 
+@needs_script
 @program(fullgraph=False)
 def test_script_function_that_reads_data_or_prints(compile):
     @script

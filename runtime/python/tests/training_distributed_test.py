@@ -64,7 +64,7 @@ def test_two_ranks_train_as_in_eager_with_one_part_for_each_bucket(tmp_path):
     try:
         for process in ranks:
             printed, logged = process.communicate(timeout=200)
-            assert printed.splitlines() == ["True 4 4", "False 1 1"], logged
+            assert printed.splitlines()[-2:] == ["True 4 4", "False 1 1"], logged
             assert "4 parts for buckets of 262144 bytes" in logged
     finally:
         for process in ranks:

@@ -49,3 +49,17 @@ def start_profile() -> None:
 
 def take_profile() -> tuple[tuple[str, bool, float], ...]:
     """Ends the profile. For each launch: its name, whether it is an ATen call, and its total seconds."""
+
+def profile_new_code(enabled: bool, /) -> None:
+    """Whether the code that is generated from now on times its launches."""
+
+def take_graph_reports() -> tuple[
+    tuple[str, tuple[int, tuple[str, ...], str], tuple[tuple[str, bool, float, int, tuple[int, ...]], ...]], ...
+]:
+    """Ends the profile. For each cached graph: its compile id, its summary and its launches.
+
+    A launch is as in `take_profile`, with its number of runs and how far before it those are whose results it reads.
+    """
+
+def machine(with_cuda: bool, /) -> dict[str, str]:
+    """What the compiler finds here, for people to read."""

@@ -15,5 +15,8 @@ def recompile_reasons(code: CodeType, /) -> list[str]:
     """The compiler's own list."""
 
 def recompiled_code() -> tuple[CodeType, ...]: ...
-def break_listener(callback: Callable[[str, tuple[tuple[str, int, str], ...], bool], object], /) -> object:
-    """A listener that gives each break's cause, its stack of (file, line, function), and whether it ends a graph."""
+def observer(callback: Callable[[str, CodeType, Any, Any], object], /) -> object:
+    """A listener that gives each capture's compile id, code, FX graph or None, and break or None.
+
+    A break is its cause, its remedy and its stack of (file, line, function).
+    """

@@ -1,10 +1,10 @@
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
-type _Data = dict[str, Any]
+_Data: TypeAlias = dict[str, Any]
 
 def new_listener(callback: Callable[[_Data, _Data | None], object], /) -> object:
     """A handle for `_Settings.listener` that passes on each new entry and its graph as plain data."""

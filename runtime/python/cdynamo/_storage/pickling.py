@@ -2,6 +2,7 @@
 
 import abc
 import copyreg
+import inspect
 import io
 import json
 import marshal
@@ -88,7 +89,7 @@ class FunctionWriter(Writer):
     def copies(self, value: Any) -> bool:
         if type(value) is not types.FunctionType:
             return False
-        return value.__globals__ is self._namer.scope.home or "<locals>" in value.__code__.co_qualname
+        return value.__globals__ is self._namer.scope.home or bool(value.__code__.co_flags & inspect.CO_NESTED)
 
 
 class RecordWriter(FunctionWriter):

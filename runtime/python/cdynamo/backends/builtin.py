@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule
 
-type CompiledFn = Callable[..., Any]
+CompiledFn: TypeAlias = Callable[..., Any]
 
 _log = logging.getLogger("cdynamo")
 

@@ -10,7 +10,7 @@ import difflib
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, overload
 
 from cdynamo.backends import builtin
 from cdynamo.exc import InvalidBackend
@@ -18,9 +18,11 @@ from cdynamo.exc import InvalidBackend
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-type Backend = Callable[..., Callable[..., Any]]
-type CompilerFn = Backend
-type CompiledFn = builtin.CompiledFn
+Backend: TypeAlias = Callable[..., Callable[..., Any]]
+CompilerFn: TypeAlias = Backend
+CompiledFn: TypeAlias = builtin.CompiledFn
+
+F = TypeVar("F", bound=Backend)
 
 
 class _Row(NamedTuple):
@@ -37,13 +39,11 @@ _registered = {
 
 
 @overload
-def register_backend[F: Backend](fn: F, name: str | None = ..., tags: Sequence[str] = ...) -> F: ...
+def register_backend(fn: F, name: str | None = ..., tags: Sequence[str] = ...) -> F: ...
 @overload
-def register_backend[F: Backend](*, compiler_fn: F, name: str | None = ..., tags: Sequence[str] = ...) -> F: ...
+def register_backend(*, compiler_fn: F, name: str | None = ..., tags: Sequence[str] = ...) -> F: ...
 @overload
-def register_backend[F: Backend](
-    fn: None = None, name: str | None = ..., tags: Sequence[str] = ...
-) -> Callable[[F], F]: ...
+def register_backend(fn: None = None, name: str | None = ..., tags: Sequence[str] = ...) -> Callable[[F], F]: ...
 def register_backend(
     fn: Backend | None = None, name: str | None = None, tags: Sequence[str] = (), *, compiler_fn: Backend | None = None
 ) -> Callable[..., Any]:

@@ -1,0 +1,7 @@
+"""`python -m cdynamo`."""
+
+import sys
+
+from cdynamo._command import main
+
+sys.exit(main())
