@@ -32,7 +32,8 @@ struct Span {
 };
 
 constexpr Span kSpans[] = {
-    {.op = "angle", .last = kDescribed},  // Later, that of -0 is pi.
+    {.op = "angle", .last = kDescribed},                       // Later, that of -0 is pi.
+    {.op = "native_group_norm_backward", .last = kDescribed},  // Later, the statistics give the parameters zeros.
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 """Damaged files are refused or loaded, and never crash the process or leave entries behind."""
 
+import sys
+
 import pytest
 import torch
 
@@ -16,6 +18,7 @@ LAYERS, VIEWS, FLOW, BREAKS = (
     File("package", name) for name in ("layers", "views_and_writes", "control_flow", "breaks")
 )
 FUNCTION, RECORD = File("compiled function", "effects"), File("replay record", "stops_late")
+NULL_AT = int(sys.version_info >= (3, 13))  # Below a call's arguments.
 GRAPH = "body", "graphs", "graph0"
 COND = *GRAPH, "calls", 2, "compound"
 
@@ -66,7 +69,11 @@ def test_loaded_graph_gets_the_code_of_a_traced_one(file, tmp_path):
         (BREAKS, Put(("body", "entries", 0, "resume", "null_stack"), "[]"), "stack does not fit"),
         (FUNCTION, Put(("body", "function"), "None"), "expected a function"),
         (FUNCTION, Put(("summary", "brought"), "['absent']"), "absent"),
-        (RECORD, Swap(("body", "start", "null_stack", 0), ("body", "start", "null_stack", 2)), "stack does not fit"),
+        (
+            RECORD,
+            Swap(("body", "start", "null_stack", NULL_AT), ("body", "start", "null_stack", 2)),
+            "stack does not fit",
+        ),
         (RECORD, Put(("body", "values", 0), "1.5"), "do not fit the frame"),
     ],
 )

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "bridge/torch/releases.h"
+
 namespace dynamo::runtime {
 namespace {
 
@@ -13,9 +15,10 @@ void Include(GradientFlow::Sinks& sinks, const GradientFlow::Sinks& more) {
   for (size_t word = 0; word < more.size(); ++word) sinks[word] |= more[word];
 }
 
-// The statistics of a group norm have gradients too, which do not reach its parameters.
+// The statistics of a group norm have gradients too, which in some releases do not reach its parameters.
 bool ShapesFirstResultOnly(const Call& call, TensorId operand) {
-  return call.name == "native_group_norm" && operand != tracer::Operands(call).front();
+  return call.name == "native_group_norm" && operand != tracer::Operands(call).front() &&
+         !bridge::DiffersFromOpTable("native_group_norm_backward");
 }
 
 }  // namespace
