@@ -24,7 +24,7 @@ COND = *GRAPH, "calls", 2, "compound"
 
 
 def test_random_damage():
-    outcomes = [outcome for seed in range(200) for outcome in subject.run(subject.generate(seed).text)]
+    outcomes = [outcome for seed in range(320) for outcome in subject.run(subject.generate(seed).text)]
     assert min(map(outcomes.count, ("loaded", "refused bytes", "refused structure"))) > 20
 
 
