@@ -18,6 +18,7 @@
 #include "codegen/fusion/fuse.h"
 #include "codegen/passes/hoist_checks.h"
 #include "codegen/passes/legalize.h"
+#include "codegen/passes/merge_products.h"
 #include "codegen/passes/share_heads.h"
 #include "codegen/passes/split_constants.h"
 #include "codegen/passes/split_products.h"
@@ -54,6 +55,7 @@ absl::StatusOr<graph::Graph> RunPasses(const graph::Graph& input, int threads) {
   if (absl::Status usable = RequireUsableSizes(input); !usable.ok()) return usable;
   absl::StatusOr<graph::Graph> graph = Legalize(input);
   if (graph.ok()) graph = ShareHeads(*std::move(graph));
+  if (graph.ok()) graph = MergeProducts(*std::move(graph));
   if (graph.ok()) graph = SplitProducts(*std::move(graph), threads);
   if (graph.ok()) graph = SplitReductions(*std::move(graph));
   if (graph.ok()) graph = HoistChecks(*std::move(graph));

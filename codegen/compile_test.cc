@@ -35,6 +35,7 @@ class CompileTest : public ::testing::Test {
       const auto plan = Compile(graph, {.isa = std::string(cpu::Name(isa)), .threads = threads});
       ASSERT_TRUE(plan.ok()) << plan.status();
       launch_count_ = (*plan)->launch_count();
+      description_ = (*plan)->Describe();
       EXPECT_EQ(oracle::ComparePlan(**plan, graph, inputs, *reference, oracle::GuardedBuffer::Flush::kEnd),
                 absl::OkStatus())
           << cpu::Name(isa) << "\n"
@@ -42,7 +43,14 @@ class CompileTest : public ::testing::Test {
     }
   }
 
+  int ProductCount() const {
+    int count = 0;
+    for (size_t at = 0; (at = description_.find("matmul", at)) != std::string::npos; ++at) ++count;
+    return count;
+  }
+
   testing::Layers b_;
+  std::string description_;
   int launch_count_ = 0;
 };
 
@@ -55,6 +63,32 @@ TEST_F(CompileTest, RowBuffersOnTheStackAndInScratch) {
 TEST_F(CompileTest, FewRowsTimesALargeMatrix) {
   b_.Output(b_.Plus(b_.Matmul(b_.Floats({1, 384}), b_.Floats({384, 530})), 1));
   b_.Output(b_.Matmul(b_.Floats({3, 1026}), b_.Floats({1026, 200})));
+  ExpectMatchesReference();
+}
+
+TEST_F(CompileTest, LongSumOfShallowProducts) {
+  const auto product = [&](int depth) {
+    return b_.Matmul(b_.Transpose(b_.Floats({depth, 130}), 0, 1), b_.Floats({depth, 141}));
+  };
+  ValueId sum = product(1);
+  for (int step = 0; step < 20; ++step) sum = b_.Add(sum, product(2 + step % 7));
+  b_.Output(sum);
+  ExpectMatchesReference();
+  EXPECT_EQ(ProductCount(), 2);
+}
+
+TEST_F(CompileTest, PartialSumOfProductsThatIsAlsoUsed) {
+  const auto product = [&] { return b_.Matmul(b_.Floats({2, 100, 3}), b_.Floats({2, 3, 90})); };
+  const ValueId part = b_.Add(product(), product());
+  b_.Output(part);
+  b_.Output(b_.Add(part, b_.Add(b_.Add(product(), product()), b_.Add(product(), product()))));
+  ExpectMatchesReference();
+  EXPECT_EQ(ProductCount(), 2);
+}
+
+TEST_F(CompileTest, TransposedLeftOperandWithAnEpilogueFromMemory) {
+  const ValueId product = b_.Matmul(b_.Transpose(b_.Floats({70, 205}), 0, 1), b_.Floats({70, 190}));
+  b_.Output(b_.Mul(product, b_.Floats({205, 190})));
   ExpectMatchesReference();
 }
 

@@ -17,6 +17,7 @@ cc_library(
     srcs = [
         "hoist_checks.cc",
         "legalize.cc",
+        "merge_products.cc",
         "rewrite.cc",
         "share_heads.cc",
         "split_constants.cc",
@@ -27,6 +28,7 @@ cc_library(
     hdrs = [
         "hoist_checks.h",
         "legalize.h",
+        "merge_products.h",
         "rewrite.h",
         "share_heads.h",
         "split_constants.h",

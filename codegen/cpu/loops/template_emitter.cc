@@ -1,5 +1,6 @@
 #include "codegen/cpu/loops/template_emitter.h"
 
+#include <algorithm>
 #include <variant>
 #include <vector>
 
@@ -39,6 +40,23 @@ AttentionProblem ProblemOf(const op::Attention& attention, const std::vector<Str
   return problem;
 }
 
+// The epilogue's accesses that run through memory along `vector_axis`, but for those like a bias, which stay in cache.
+std::vector<Access> StreamedAccesses(const LoopNest& nest, graph::Size vector_axis) {
+  std::vector<Access> accesses;
+  const auto consider = [&](const Access& access) {
+    const auto moves = [&](graph::Size axis) { return !axis.is_constant() && access.index.DependsOn(axis); };
+    if (access.offset == kNoExpr && moves(vector_axis) && access.index.CoefficientOf(vector_axis) == 1 &&
+        std::ranges::count_if(nest.domain, moves) > 1) {
+      accesses.push_back(access);
+    }
+  };
+  for (const Sink& sink : nest.sinks) consider(sink.access);
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::kLoad && expr.operands.empty()) consider(expr.access);
+  }
+  return accesses;
+}
+
 }  // namespace
 
 void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing, kernel::Builder& builder) {
@@ -65,14 +83,21 @@ void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing
     exprs.EmitSinks(nest.domain.size(), scope);
   };
 
+  const auto prefetch = [&](const kernel::Values& coordinates) {
+    Scope scope = exprs.OutermostScope();
+    for (size_t d = 0; d < nest.domain.size(); ++d) scope.Bind(nest.domain[d], coordinates[d]);
+    for (const Access& access : StreamedAccesses(nest, vector_axis)) builder.Prefetch(exprs.Pointer(access, scope), 2);
+  };
+
   if (convolution != nullptr) {
     ConvolutionProblem problem = ProblemOf(*convolution, operands, nest.domain);
     problem.packing = packing;
+    problem.prefetch = prefetch;
     EmitConvolution(builder, problem, machine, epilogue);
   } else if (const auto* attention = std::get_if<op::Attention>(&nest.head->op)) {
     EmitAttention(builder, ProblemOf(*attention, operands), machine, epilogue);
   } else {
-    EmitMatmul(builder, {operands[0], operands[1], packing}, machine, epilogue);
+    EmitMatmul(builder, {operands[0], operands[1], packing, prefetch}, machine, epilogue);
   }
 }
 

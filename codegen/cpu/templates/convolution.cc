@@ -98,16 +98,18 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   const Size input_group_stride = weight.sizes[1] * input.strides[1];
   const Size weight_group_stride = outputs * weight.strides[0];
 
-  auto finish = [&](const ResultVector& result) {
-    Values coordinates = Unflatten(result.coordinates[1], unfolding.pixel_sizes);
-    coordinates.insert(coordinates.begin() + 1, result.coordinates[0] * outputs + result.coordinates[2]);
-    epilogue({coordinates, result.value, result.mask});
+  auto locate = [&](const Values& in_product) {
+    Values coordinates = Unflatten(in_product[1], unfolding.pixel_sizes);
+    coordinates.insert(coordinates.begin() + 1, in_product[0] * outputs + in_product[2]);
+    return coordinates;
   };
+  auto finish = [&](const ResultVector& result) { epilogue({locate(result.coordinates), result.value, result.mask}); };
   if (!padded && pixel_stride && !input_depth.table && !weight_depth.table) {
     const MatmulProblem product{
         {input.data, {problem.groups, pixels, depth}, {input_group_stride, *pixel_stride, input_depth.stride}},
         {weight.data, {problem.groups, depth, outputs}, {weight_group_stride, weight_depth.stride, weight.strides[0]}},
-        problem.packing};
+        problem.packing,
+        Through(locate, problem.prefetch)};
     EmitMatmul(b, product, machine, finish);
     return;
   }
@@ -135,7 +137,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
     if (shape.right_is_packed) return problem.packing->Packed(group);
     return Matrix{weight.data + group * weight_group_stride, {weight.strides[0]}, weight_depth};
   };
-  EmitGemm(b, plan, {left, right}, finish);
+  EmitGemm(b, plan, {left, right}, finish, Through(locate, problem.prefetch));
 }
 
 }  // namespace dynamo::codegen::cpu

@@ -18,6 +18,7 @@ struct ConvolutionProblem {
   std::vector<int64_t> dilation;
   int64_t groups = 1;
   Packing* packing = nullptr;  // For `weight`, if its contents and strides are constant.
+  EpiloguePrefetch prefetch;
 };
 
 // Result vectors run along the output channels (coordinate 1), so the result is best stored channels-last. With

@@ -1,6 +1,7 @@
 #include "codegen/cpu/templates/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <optional>
 
@@ -26,8 +27,15 @@ struct Range {
 // Emits one job. Rows and columns are those of the whole product unless a name says otherwise.
 class GemmJob {
  public:
-  GemmJob(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue)
-      : b_(b), plan_(plan), shape_(plan.shape), tile_(plan.tile), operands_(operands), epilogue_(epilogue) {}
+  GemmJob(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
+          const EpiloguePrefetch& prefetch)
+      : b_(b),
+        plan_(plan),
+        shape_(plan.shape),
+        tile_(plan.tile),
+        operands_(operands),
+        epilogue_(epilogue),
+        prefetch_(prefetch) {}
 
   void Emit(Value job) {
     const Values at = Unflatten(
@@ -59,6 +67,7 @@ class GemmJob {
  private:
   bool accumulates() const { return !ProvablyLessEqual(shape_.depth, plan_.block_depth); }
   bool single_block() const { return !accumulates() && ProvablyLessEqual(plan_.job_columns, plan_.block_columns); }
+  bool whole_tiles() const { return PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows); }
   bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
 
   static Range Piece(Value first, Size total, Size piece) { return {first, PieceLength(first, total, piece)}; }
@@ -84,29 +93,53 @@ class GemmJob {
          {columns.count, depth.count, whole_panels(), Divides(tile_.lanes, shape_.depth)}, *panels_);
   }
 
+  // A compact copy of one tile's rows, which lie side by side. Those beyond `count` are zero.
+  Matrix PackRows(const Matrix& rows, Value count, Value depth) {
+    const int lanes = static_cast<int>(std::bit_ceil<unsigned>(tile_.rows));
+    const Matrix copy{b_.Scratch(shape_.dtype, plan_.block_depth * lanes), {1}, {lanes}};
+    const Value mask = b_.FirstLanes(count, lanes);
+    b_.For(0, depth, 1,
+           [&](Value k) { b_.Store(copy.At(b_.Index(0), k), b_.Load(rows.At(b_.Index(0), k), lanes, mask)); });
+    return copy;
+  }
+
+  // The epilogue would otherwise wait for each line, with no arithmetic to do meanwhile.
+  void PrefetchResults(const Range& rows, Value column) {
+    const int64_t line = kCacheLineBytes / graph::ByteSize(shape_.dtype);
+    b_.For(rows.first, rows.first + rows.count, 1, [&](Value row) {
+      for (int64_t i = 0; i < tile_.width(); i += line) prefetch_({batch_, row, column + i});
+    });
+  }
+
   // The right operand where it lies. `column` starts a panel.
   Matrix RightFrom(Value column, Value depth) const {
     return shape_.right_is_packed ? panels_->Panel(column).From(b_.Index(0), depth) : right_.From(column, depth);
   }
 
   void MultiplyBlock(const Matrix& left, const Range& chunk, const Range& columns, const Range& depth) {
+    const Value is_last = depth.first + plan_.block_depth >= shape_.depth;
     const Range rows_in_chunk{b_.Index(0), chunk.count};
     ForPieces(rows_in_chunk, plan_.chunk_rows, plan_.strip_rows, [&](const Range& strip) {
       const Value strip_sums = accumulates() ? sums_ + strip.first * sums_stride_ : sums_;
       ForPieces(strip, plan_.strip_rows, tile_.rows, [&](const Range& rows) {
+        const Matrix where_they_lie = left.From(rows.first, depth.first);
+        const Matrix left_rows = plan_.packs_left ? PackRows(where_they_lie, rows.count, depth.count) : where_they_lie;
         ForPieces({b_.Index(0), columns.count}, plan_.block_columns, tile_.width(), [&](const Range& panel) {
-          Tile tile{.shape = tile_, .left = left.From(rows.first, depth.first), .depth = depth.count};
+          if (plan_.prefetches_results && prefetch_) {
+            b_.If(is_last,
+                  [&] { PrefetchResults({chunk.first + rows.first, rows.count}, columns.first + panel.first); });
+          }
+          Tile tile{.shape = tile_, .left = left_rows, .depth = depth.count};
           tile.right = plan_.packs ? panels_->Panel(panel.first) : RightFrom(columns.first + panel.first, depth.first);
-          if (!PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows)) tile.row_limit = rows.count;
+          if (!plan_.packs_left && !whole_tiles()) tile.row_limit = rows.count;
           if (!panels_ && !whole_panels()) tile.column_limit = panel.count;
           tile.lookahead = plan_.streamed == GemmPlan::Streamed::kLeft
-                               ? NextLeftRows(tile.left, panel.first)
+                               ? NextLeftRows(where_they_lie, panel.first)
                                : NextRightBlock(columns, depth, rows.first, panel.first);
           MultiplyPanel(tile, panel.count, strip_sums + ((rows.first - strip.first) * sums_stride_ + panel.first));
         });
       });
-      b_.If(depth.first + plan_.block_depth >= shape_.depth,
-            [&] { Finish(strip_sums, {chunk.first + strip.first, strip.count}, columns); });
+      b_.If(is_last, [&] { Finish(strip_sums, {chunk.first + strip.first, strip.count}, columns); });
     });
   }
 
@@ -192,6 +225,7 @@ class GemmJob {
   const TileShape& tile_;
   const GemmOperands& operands_;
   Epilogue epilogue_;
+  const EpiloguePrefetch& prefetch_;
 
   Value batch_;
   Range columns_;
@@ -203,8 +237,9 @@ class GemmJob {
 
 }  // namespace
 
-void EmitGemm(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue) {
-  plan.jobs.ForEach(b, [&](Value job) { GemmJob(b, plan, operands, epilogue).Emit(job); });
+void EmitGemm(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
+              const EpiloguePrefetch& prefetch) {
+  plan.jobs.ForEach(b, [&](Value job) { GemmJob(b, plan, operands, epilogue, prefetch).Emit(job); });
 }
 
 void RunEpilogue(const ResultBlock& block, Epilogue epilogue) {

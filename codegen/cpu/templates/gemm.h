@@ -16,7 +16,14 @@ struct GemmOperands {
 };
 
 // The epilogue's coordinates are (batch, row, column), or (batch, column, row) for a transposed result.
-void EmitGemm(kernel::Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue);
+void EmitGemm(kernel::Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
+              const EpiloguePrefetch& prefetch);
+
+// `prefetch`, for coordinates that `locate` translates.
+inline EpiloguePrefetch Through(const auto& locate, const EpiloguePrefetch& prefetch) {
+  if (!prefetch) return nullptr;
+  return [=](const kernel::Values& coordinates) { prefetch(locate(coordinates)); };
+}
 
 // Hands the `rows` x `columns` results at `results`, whose rows are `stride` apart, to `epilogue`. The coordinates of
 // the first are `origin`, which ends with its row and column. `whole_vectors` promises that `lanes` divides `columns`.

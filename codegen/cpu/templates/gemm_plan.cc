@@ -18,6 +18,10 @@ constexpr int64_t kShallowestBlock = 256;
 constexpr int64_t kSmallestBlock = 4096;
 // The exception is an operand whose columns are contiguous: memory delivers long runs much faster than short ones.
 constexpr int64_t kStreamedRowLength = 256;
+// The steps of a transposed left operand fall in few cache sets. A compact copy pays if this many panels read it.
+constexpr int64_t kFewestPanelsToPackLeft = 3;
+// In a shallower tile, finding the addresses of its results would be much of the work.
+constexpr int64_t kShallowestToPrefetch = 64;
 // More rows than any product has.
 constexpr int64_t kUnlimitedRows = int64_t{1} << 40;
 
@@ -42,6 +46,11 @@ class Planner {
                  (HintOf(plan.job_rows) > 2 * tile.rows && !compact);
     if (shape_.right_is_packed) plan.packs = false;
     ChooseBlocks(plan);
+    plan.packs_left =
+        shape_.left_is_transposed && tile.rows > 1 && plan.block_columns >= kFewestPanelsToPackLeft * tile.width();
+    plan.prefetches_results =
+        !shape_.transposed_result && depth_ >= kShallowestToPrefetch &&
+        HintOf(shape_.batch * shape_.rows * shape_.columns) * element_bytes_ >= 2 * kStreamedBytes;
     const graph::Size count =
         shape_.batch * PieceCount(shape_.rows, plan.job_rows) * PieceCount(shape_.columns, plan.job_columns);
     plan.jobs = Jobs(count, JobCycles(plan), machine_);
@@ -55,7 +64,8 @@ class Planner {
     const int64_t columns = HintOf(plan.job_columns);
     const int64_t width = plan.tile.width();
     const int64_t l2_elements = machine_.target.l2_bytes / element_bytes_;
-    const bool streams_left = rows > columns;
+    // Wide blocks also repay the packing of a transposed left operand best.
+    const bool streams_left = rows > columns || shape_.left_is_transposed;
     // A block that streams takes less of L2, because the one being prefetched needs room too.
     const int64_t budget = l2_elements * (streams_left ? 2 : 1) / 5;
     if (streams_left) {
@@ -80,7 +90,7 @@ class Planner {
                                                   : RoundUp(most_rows, plan.strip_rows);
 
     const int64_t streamed_bytes = std::max(rows, columns) * depth_ * element_bytes_;
-    plan.streamed = streams_left ? GemmPlan::Streamed::kLeft : GemmPlan::Streamed::kRight;
+    plan.streamed = streams_left && !shape_.left_is_transposed ? GemmPlan::Streamed::kLeft : GemmPlan::Streamed::kRight;
     if (streamed_bytes < kStreamedBytes) plan.streamed = GemmPlan::Streamed::kNeither;
   }
 

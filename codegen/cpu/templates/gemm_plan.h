@@ -28,7 +28,8 @@ struct GemmShape {
   int64_t fewest_chunk_rows = 1;
   // The whole right operand already lies in the panels of the plan. See packing.h.
   bool right_is_packed = false;
-  bool right_is_narrow = false;  // It is f16 or bf16, and packing widens it.
+  bool right_is_narrow = false;     // It is f16 or bf16, and packing widens it.
+  bool left_is_transposed = false;  // Its rows lie side by side, and its steps along the depth far apart.
 };
 
 // From the outside in: a job is a rectangle of one product; it goes through its rows a chunk at a time; for each chunk
@@ -43,6 +44,8 @@ struct GemmPlan {
   int64_t block_depth;
   int64_t strip_rows;  // Whole tiles, and for a transposed result whole vectors.
   bool packs;
+  bool packs_left;  // One tile's rows at a time, for all panels of a block.
+  bool prefetches_results;
   // The operand whose next part is prefetched, if one is large enough to come from afar.
   enum class Streamed : uint8_t { kNeither, kLeft, kRight } streamed;
   Jobs jobs;

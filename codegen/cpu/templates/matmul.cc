@@ -6,7 +6,6 @@
 #include <limits>
 #include <optional>
 #include <ranges>
-#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "codegen/cpu/templates/dot.h"
@@ -69,6 +68,8 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   };
   absl::InlinedVector<GemmShape, 2> shapes = {shape_of(a, b, false)};
   shapes[0].right_is_narrow = IsStorageOnly(problem.b.data.dtype());
+  shapes[0].left_is_transposed =
+      a.outer_stride == 1 && HintOf(a.depth_stride) * graph::ByteSize(problem.a.data.dtype()) > kCacheLineBytes;
   // An operand that several products share would be packed for each.
   shapes[0].right_is_packed = problem.packing != nullptr && graph::Product(batch).is_constant() &&
                               std::ranges::all_of(std::views::iota(size_t{0}, batch.size()),
@@ -97,18 +98,19 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   auto right = [&](Value index) {
     return packs ? problem.packing->Packed(index) : matrix(second_side, second_side.tensor.data, index);
   };
-  auto finish = [&](const ResultVector& result) {
-    Values coordinates = Unflatten(result.coordinates[0], batch);
-    for (Value row : Unflatten(result.coordinates[1], a.outer_sizes)) coordinates.push_back(row);
-    coordinates.push_back(result.coordinates[2]);
-    epilogue({std::move(coordinates), result.value, result.mask});
+  auto locate = [&](const Values& in_product) {
+    Values coordinates = Unflatten(in_product[0], batch);
+    for (Value row : Unflatten(in_product[1], a.outer_sizes)) coordinates.push_back(row);
+    coordinates.push_back(in_product[2]);
+    return coordinates;
   };
+  auto finish = [&](const ResultVector& result) { epilogue({locate(result.coordinates), result.value, result.mask}); };
   if (dots) {
     EmitDots(builder, *dots, {left, right}, finish);
   } else if (scales_rows) {
     EmitScaledRows(builder, shape_of(a, b, false), machine, {left, right}, finish);
   } else {
-    EmitGemm(builder, plan, {left, right}, finish);
+    EmitGemm(builder, plan, {left, right}, finish, Through(locate, problem.prefetch));
   }
 }
 

@@ -9,6 +9,7 @@ struct MatmulProblem {
   StridedTensor a;
   StridedTensor b;
   Packing* packing = nullptr;  // For `b`, if its contents, sizes and strides are constant.
+  EpiloguePrefetch prefetch;
 };
 
 // Result vectors run along n, so the result is best stored with n contiguous; for one stored the other way, swap and

@@ -11,6 +11,8 @@ using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
+constexpr int64_t kStepsAhead = 54;
+
 // Walks the source's depth outermost, which is the order of memory when its outer axis is contiguous.
 void PackByCopying(const Matrix& source, const PackExtent& extent, const Panels& panels) {
   Builder& b = source.data.builder();
@@ -18,6 +20,11 @@ void PackByCopying(const Matrix& source, const PackExtent& extent, const Panels&
     b.For(0, extent.count, panels.width, [&](Value first) {
       for (int64_t column = 0; column < panels.width; column += panels.lanes) {
         const Value mask = extent.whole_panels ? Value() : b.FirstLanes(extent.count - first - column, panels.lanes);
+        // No hardware foresees a table. Neighbouring steps of a window share lines, so each fetches one lane's.
+        if (source.depth.table) {
+          const Value ahead = Min(k + kStepsAhead, extent.depth - 1);
+          b.Prefetch(source.At(first + column + k % panels.lanes, ahead), 1);
+        }
         const Value vector = b.LoadStrided(source.At(first + column, k), source.outer.stride, panels.lanes, mask);
         b.Store(panels.Panel(first).At(b.Index(column), k), b.Cast(vector, panels.data.dtype()));
       }

@@ -17,6 +17,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "absl/functional/function_ref.h"
 #include "codegen/cpu/target.h"
@@ -52,5 +53,9 @@ struct ResultVector {
 // runs exactly once for each element of the result, and must not write the template's operands. It is called once, to
 // keep kernels small. The coordinate of lane 0 on the vector axis is a multiple of the lane count.
 using Epilogue = absl::FunctionRef<void(const ResultVector&)>;
+
+// Emits prefetches of the memory that the epilogue will touch for one element of the result. It may be empty, and the
+// coordinates may lie beyond the result.
+using EpiloguePrefetch = std::function<void(const kernel::Values& coordinates)>;
 
 }  // namespace dynamo::codegen::cpu

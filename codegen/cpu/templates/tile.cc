@@ -13,7 +13,6 @@ using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
-constexpr int kCacheLineBytes = 64;
 // Each row may need a general register of its own, and all may fall in one set of an eight-way cache.
 constexpr int kMostRows = 8;
 constexpr int kMostVectors = 8;

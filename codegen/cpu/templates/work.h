@@ -37,6 +37,7 @@ kernel::Value Address(kernel::Value data, absl::Span<const kernel::Value> coordi
 // pieces are all alike.
 kernel::Value PieceLength(kernel::Value first, kernel::Operand total, graph::Size piece);
 
+inline constexpr int kCacheLineBytes = 64;
 // What a byte from beyond the core's own caches adds to the time, once most of its latency is hidden.
 inline constexpr double kCyclesPerDistantByte = 0.03;
 

@@ -1,5 +1,8 @@
 // The gradients of convolution and of its transpose.
 
+#include <algorithm>
+#include <cstdint>
+
 #include "graph/aten/gradients/families.h"
 #include "graph/aten/ops/transposed_convolution.h"
 
@@ -29,19 +32,26 @@ Results ConvolutionRule(const Args& args) {
   return results;
 }
 
+// A depthwise filter is copied, and its products are summed one by one, so it should not be much longer than this.
+constexpr std::int64_t kPixelsPerFilter = 1 << 15;
+constexpr std::int64_t kMostFilters = 64;
+
 // The gradient of the weight of a convolution that took `x` and whose result has `gradient`.
 class WeightGradient {
  public:
   WeightGradient(Expr x, Expr gradient, const op::Convolution& convolution, SizeSpan sizes)
-      : gradient_(gradient),
+      : x_(x),
+        gradient_(gradient),
         convolution_(convolution),
         sizes_(sizes.begin(), sizes.end()),
         padded_(x.Sibling(
             x.builder().Pad(x.id(), Join({0, 0}, convolution.padding), Join({0, 0}, convolution.padding), Scalar()))) {}
 
-  Expr Choose() const {
+  Expr Choose(bool on_cuda) const {
     const Size taps = Product(Part(sizes_, 2));
-    if (sizes_[1] == 1 && sizes_[0] == convolution_.groups && convolution_.groups > 1) return Depthwise();
+    if (sizes_[1] == 1 && sizes_[0] == convolution_.groups && convolution_.groups > 1) {
+      return !on_cuda && SuitsFiltering() ? DepthwiseByFiltering() : Depthwise();
+    }
     if (convolution_.groups > 1) return ByConvolution();
     // Unfolding repeats each pixel, which is cheap only beside a larger weight.
     const std::int64_t pixels = HintOf(gradient_.size(0) * Product(Part(gradient_.sizes(), 2)));
@@ -69,6 +79,37 @@ class WeightGradient {
     return (windows * PixelRows(gradient_).Reshape(broadcast)).Sum(DimRange(0, spatial() + 1));
   }
 
+  std::int64_t pixels_per_image() const { return Product(Part(gradient_.sizes(), 2)).constant(); }
+  std::int64_t images_per_filter() const { return std::max<std::int64_t>(kPixelsPerFilter / pixels_per_image(), 1); }
+
+  // A filter's sizes cannot be symbolic.
+  bool SuitsFiltering() const {
+    return spatial() <= 2 &&
+           std::ranges::all_of(Join(Join(gradient_.sizes(), x_.sizes()), sizes_),
+                               [](Size size) { return size.is_constant() && size != 0; }) &&
+           pixels_per_image() <= 4 * kPixelsPerFilter &&
+           gradient_.size(0).constant() <= kMostFilters * images_per_filter();
+  }
+
+  // The gradient is a depthwise filter, with some images of the batch as one more spatial dimension.
+  Expr DepthwiseByFiltering() const {
+    Builder& builder = gradient_.builder();
+    const op::Convolution swapped = {Join({1}, convolution_.dilation), Join({0}, convolution_.padding),
+                                     Join({1}, convolution_.stride), convolution_.groups};
+    const std::int64_t batch = gradient_.size(0).constant();
+    ValueId sum;
+    for (std::int64_t first = 0; first < batch; first += images_per_filter()) {
+      const auto stacked = [&](Expr images, int unit_dim) {
+        const ValueId some = builder.Slice(images.id(), 0, first, std::min(images_per_filter(), batch - first));
+        return builder.Unsqueeze(builder.Transpose(some, 0, 1), unit_dim);
+      };
+      const ValueId part = builder.Convolution(stacked(x_, 0), stacked(gradient_, 1), swapped);
+      sum = sum.valid() ? builder.Add(sum, part) : part;
+    }
+    // A stride that leaves some of the input over gives taps too many.
+    return x_.Sibling(sum).Reindex(sizes_, Join({0, Coordinate(0, sizes_[0]), 0}, Part(Coordinates(sizes_), 2)));
+  }
+
   Expr ByUnfolding() const {
     Builder& builder = gradient_.builder();
     const Expr rows = PixelRows(gradient_);
@@ -94,6 +135,7 @@ class WeightGradient {
     return images.Sibling(builder.Transpose(swapped, 0, 1));
   }
 
+  Expr x_;
   Expr gradient_;
   const op::Convolution& convolution_;
   Sizes sizes_;
@@ -114,8 +156,8 @@ Values Convolution(const Site& site) {
   }
   if (Wants(site, 1)) {
     const Expr x = site.Wide(1);
-    values.push_back(
-        WeightGradient(transposed ? gradient : x, transposed ? x : gradient, convolution, site.sizes(2)).Choose());
+    values.push_back(WeightGradient(transposed ? gradient : x, transposed ? x : gradient, convolution, site.sizes(2))
+                         .Choose(site.OnCuda()));
   }
   if (Wants(site, 2)) values.push_back(PixelRows(gradient).Sum({0}));
   return values;

@@ -34,6 +34,9 @@ LAYERS = {
     "pointwise_conv2d": (F.conv2d, (2, 6, 4, 4), (9, 6, 1, 1)),
     "patches": (lambda x, w: F.conv2d(x, w, stride=4), (2, 3, 9, 8), (5, 3, 4, 4)),
     "depthwise_conv2d": (lambda x, w: F.conv2d(x, w, stride=2, padding=2, groups=6), (2, 6, 9, 9), (6, 1, 5, 5)),
+    "dilated_depthwise": (lambda x, w: F.conv2d(x, w, None, (3, 2), (1, 0), (2, 1), 9), (3, 9, 13, 8), (9, 1, 3, 3)),
+    "depthwise_conv1d": (lambda x, w: F.conv1d(x, w, padding=3, groups=5), (2, 5, 11), (5, 1, 4)),
+    "transposed_depthwise": (lambda x, w: F.conv_transpose2d(x, w, None, 2, 1, 1, 4), (2, 4, 5, 5), (4, 1, 3, 3)),
     "grouped_conv2d": (lambda x, w: F.conv2d(x, w, groups=2), (2, 4, 6, 6), (6, 2, 3, 3)),
     "transposed_conv2d": (lambda x, w: F.conv_transpose2d(x, w, stride=2, padding=1), (2, 4, 5, 5), (4, 3, 3, 3)),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, (7,), w, b), (3, 4, 7), (7,), (7,)),
@@ -61,7 +64,33 @@ def test_layer_runs_backward_on_generated_kernels(name):
     assert left_to_aten() == []
 
 
-@pytest.mark.parametrize("name", ["linear", "conv2d", "layer_norm", "batch_norm", "attention", "max_pool"])
+@pytest.mark.parametrize("sizes", [(5, 3, 120, 120), (1, 3, 370, 370)], ids=["in_parts", "too_large_to_filter"])
+def test_depthwise_weight_gradient_of_many_pixels(sizes):
+    x, weight = torch.randint(-3, 4, sizes).float(), leaf(3, 1, 3, 3)
+    tangent = torch.randint(-3, 4, sizes).float()  # Sums of small integers are exact in any order.
+
+    def convolve(weight):
+        return F.conv2d(x, weight, padding=1, groups=3)
+
+    (got,) = torch.autograd.grad(cdynamo.compile(convolve)(weight), weight, tangent)
+    assert torch.equal(got, torch.autograd.grad(convolve(weight), weight, tangent)[0])
+    assert left_to_aten() == []
+
+
+def test_weight_that_a_loop_uses_at_every_step():
+    def unrolled(steps, weight):
+        state = steps[0]
+        for step in steps:
+            state = F.linear(state + step, weight).mul(0.05).tanh()
+        return state
+
+    check(lambda compile: differentiate(compile(unrolled), leaf(24, 4, 136), leaf(136, 136)))
+    assert left_to_aten() == []
+
+
+@pytest.mark.parametrize(
+    "name", ["linear", "conv2d", "depthwise_conv2d", "layer_norm", "batch_norm", "attention", "max_pool"]
+)
 def test_backward_serves_other_batch_sizes(name):
     function, *sizes = LAYERS[name]
 
