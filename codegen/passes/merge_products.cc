@@ -33,13 +33,7 @@ bool IsShallowProduct(const graph::Graph& graph, const graph::Node& node) {
 
 // By value: whether it is a shallow product or a sum of them, and only ever added to another such.
 std::vector<bool> FindTerms(const graph::Graph& graph) {
-  std::vector<int> uses(graph.num_values());
-  for (const graph::Node& node : graph.nodes()) {
-    for (const ValueId operand : node.operands) ++uses[operand.index];
-  }
-  for (const graph::Output& output : graph.outputs()) ++uses[output.value.index];
-  for (const graph::WriteBack& write : graph.write_backs()) ++uses[write.value.index];
-
+  const std::vector<int> uses = CountUses(graph);
   std::vector<bool> is_of_products(graph.num_values());
   std::vector<bool> is_term(graph.num_values());
   const auto may_merge = [&](ValueId value) { return is_of_products[value.index] && uses[value.index] == 1; };

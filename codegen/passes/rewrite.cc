@@ -24,4 +24,14 @@ absl::StatusOr<graph::Graph> Rewrite(const graph::Graph& graph, graph::Builder& 
   return std::move(builder).Finish();
 }
 
+std::vector<int> CountUses(const graph::Graph& graph) {
+  std::vector<int> uses(graph.num_values());
+  for (const graph::Node& node : graph.nodes()) {
+    for (const graph::ValueId operand : node.operands) ++uses[operand.index];
+  }
+  for (const graph::Output& output : graph.outputs()) ++uses[output.value.index];
+  for (const graph::WriteBack& write : graph.write_backs()) ++uses[write.value.index];
+  return uses;
+}
+
 }  // namespace dynamo::codegen

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -19,5 +20,8 @@ using RewriteRule =
 // their own order if that is empty.
 absl::StatusOr<graph::Graph> Rewrite(const graph::Graph& graph, graph::Builder& builder, RewriteRule rule,
                                      absl::Span<const graph::NodeId> order = {});
+
+// By value: how often it is an operand, an output or written back.
+std::vector<int> CountUses(const graph::Graph& graph);
 
 }  // namespace dynamo::codegen

@@ -50,13 +50,7 @@ bool SuitsCudnn(Builder& b, const Node& attention, ValueSpan operands, DType as_
 class LibraryPass {
  public:
   LibraryPass(const graph::Graph& graph, std::vector<LibraryCall>& calls)
-      : graph_(graph), as_used_(TypesAsUsed(graph)), users_(graph.num_values()), calls_(calls) {
-    for (const Node& node : graph.nodes()) {
-      for (ValueId operand : node.operands) ++users_[operand.index];
-    }
-    for (const graph::Output& output : graph.outputs()) ++users_[output.value.index];
-    for (const graph::WriteBack& write : graph.write_backs()) ++users_[write.value.index];
-  }
+      : graph_(graph), as_used_(TypesAsUsed(graph)), users_(CountUses(graph)), calls_(calls) {}
 
   absl::StatusOr<graph::Graph> Run() && {
     return Rewrite(graph_, b_, [&](const Node& node, ValueSpan operands) -> std::optional<ValueIds> {
