@@ -13,6 +13,10 @@ cc_library(
         "padded_input.h",
         "window.cc",
         "window.h",
+        "winograd.cc",
+        "winograd.h",
+        "winograd_plan.cc",
+        "winograd_plan.h",
     ],
     hdrs = [
         "attention.h",

@@ -122,6 +122,7 @@ class Attention {
     b_.For(0, columns, shape.width(), [&](Value column) {
       b_.For(0, rows, shape.rows, [&](Value row) {
         Tile tile{shape, left.From(row, b_.Index(0)), right.Panel(column), depth};
+        tile.depth_unit = depth.AsConstant().value_or(1);
         if (!Divides(shape.rows, queries_)) tile.row_limit = rows - row;
         MultiplyTile(tile, result + (row * stride + column), stride, TileResult::kStore);
       });

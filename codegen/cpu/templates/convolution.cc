@@ -16,6 +16,7 @@
 #include "codegen/cpu/templates/packing.h"
 #include "codegen/cpu/templates/padded_input.h"
 #include "codegen/cpu/templates/window.h"
+#include "codegen/cpu/templates/winograd.h"
 #include "codegen/cpu/templates/work.h"
 
 namespace dynamo::codegen::cpu {
@@ -120,6 +121,11 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   shape.right_is_packed = problem.packing != nullptr;
   shape.right_is_narrow = IsStorageOnly(weight.data.dtype());
   const GemmPlan plan = PlanGemm(shape, machine);
+  const std::optional<WinogradPlan> winograd = PlanWinograd(problem, machine);
+  if (winograd && machine.choice == 0 && winograd->jobs.cycles < plan.jobs.cycles) {
+    EmitWinograd(b, problem, *winograd, epilogue);
+    return;
+  }
   auto weights = [&](Value data, Value group) {
     return Matrix{data + group * weight_group_stride,
                   {weight.strides[0]},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 
 #include "codegen/cpu/templates/tile.h"
@@ -15,14 +16,6 @@ using graph::Size;
 using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
-
-// Whether cutting `total` into pieces of `piece` leaves each a multiple of `unit`.
-bool PiecesAreWhole(Size total, Size piece, int64_t unit) { return Divides(unit, piece) && Divides(unit, total); }
-
-struct Range {
-  Value first;
-  Value count;
-};
 
 // Emits one job. Rows and columns are those of the whole product unless a name says otherwise.
 class GemmJob {
@@ -69,17 +62,6 @@ class GemmJob {
   bool single_block() const { return !accumulates() && ProvablyLessEqual(plan_.job_columns, plan_.block_columns); }
   bool whole_tiles() const { return PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows); }
   bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
-
-  static Range Piece(Value first, Size total, Size piece) { return {first, PieceLength(first, total, piece)}; }
-
-  // Cuts `range`, which is at most `longest`, into pieces of `piece`.
-  void ForPieces(const Range& range, Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body) {
-    if (ProvablyLessEqual(longest, piece)) {
-      body(range);
-      return;
-    }
-    b_.For(0, range.count, piece, [&](Value i) { body({range.first + i, PieceLength(i, range.count, piece)}); });
-  }
 
   void ClearSums(Value rows) {
     const Value zero = b_.Constant(shape_.dtype, 0, tile_.lanes);
@@ -130,6 +112,7 @@ class GemmJob {
                   [&] { PrefetchResults({chunk.first + rows.first, rows.count}, columns.first + panel.first); });
           }
           Tile tile{.shape = tile_, .left = left_rows, .depth = depth.count};
+          tile.depth_unit = std::gcd(plan_.block_depth, shape_.depth.AsConstant().value_or(1));
           tile.right = plan_.packs ? panels_->Panel(panel.first) : RightFrom(columns.first + panel.first, depth.first);
           if (!plan_.packs_left && !whole_tiles()) tile.row_limit = rows.count;
           if (!panels_ && !whole_panels()) tile.column_limit = panel.count;

@@ -64,7 +64,9 @@ class TemplateTest : public EachIsa {
       const double got = result.Get(at);
       if (mistakes > 0 || (std::isfinite(got) && got != 0 && Between(0, work / 30000) != 0)) return;
       const double want = reference(at);
-      if (std::isnan(want) ? std::isnan(got) : std::abs(got - want) <= tolerance * (1 + std::abs(want))) return;
+      if (std::isfinite(want) ? std::abs(got - want) <= tolerance * (1 + std::abs(want))
+                              : got == want || (std::isnan(got) && std::isnan(want)))
+        return;
       ++mistakes;
       ADD_FAILURE() << "got " << got << " for " << want << " at " << testing::PrintToString(at);
     });
@@ -197,6 +199,37 @@ TEST_P(TemplateTest, RandomDenseConvolutions) {
     const int64_t groups = OneOf({1, 1, 1, 2, 3});
     const int64_t channels = AnySize(40);
     CheckRandomConvolution(groups, channels, AnySize(90));
+  }
+}
+
+TEST_P(TemplateTest, RandomWinogradConvolutions) {
+  for (int i = 0; i < 16; ++i) {
+    Harness harness(DType::kF32, AnyMachine());
+    const Integers input_sizes = {Between(1, 3), 24 + AnySize(130), Between(7, 22), Between(7, 22)};
+    const Integers weight_sizes = {15 + AnySize(290), input_sizes[1], 3, 3};
+    const Array& input = harness.Operand(input_sizes, ChannelsLast(input_sizes));
+    Array& weight = harness.Operand(
+        weight_sizes, AnyStrides(weight_sizes, i % 2 == 0 ? RowMajor(weight_sizes) : ChannelsLast(weight_sizes)));
+    // Each zero has its block multiplied directly.
+    for (int64_t zeros = Between(0, 3); zeros > 0; --zeros) {
+      weight.Set({Between(0, weight_sizes[0] - 1), Between(0, weight_sizes[1] - 1), 1, 2}, 0);
+    }
+    CheckConvolution(harness, input, weight, UniformConvolution(input, weight, 1, Between(0, 3)));
+  }
+}
+
+// Winograd's sums of pixels would give NaN for each of the first two, and rounding errors of 1e5 for the last.
+TEST_P(TemplateTest, ConvolutionsKeepInfinitiesAndHideMaskedPixels) {
+  for (const double pixel : {HUGE_VAL, 3e38, 1e12}) {
+    Harness harness(DType::kF32, {target(), 2});
+    Array& input = harness.Operand({1, 32, 12, 12}, ChannelsLast({1, 32, 12, 12}));
+    Array& weight = harness.Operand({32, 32, 3, 3}, RowMajor({32, 32, 3, 3}));
+    input.Set({0, 5, 5, 5}, pixel);
+    input.Set({0, 5, 5, 6}, pixel);
+    ForEachCoordinate({32, 3, 3}, [&](const Integers& at) {
+      weight.Set({at[0], 5, at[1], at[2]}, pixel == 1e12 && at[2] == 2 ? 0 : 0.3);
+    });
+    CheckConvolution(harness, input, weight, UniformConvolution(input, weight, 1, 1));
   }
 }
 

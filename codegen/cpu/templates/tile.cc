@@ -1,7 +1,11 @@
 #include "codegen/cpu/templates/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <optional>
+#include <ranges>
+#include <utility>
 #include <vector>
 
 #include "codegen/cpu/templates/work.h"
@@ -16,21 +20,55 @@ using kernel::Values;
 // Each row may need a general register of its own, and all may fall in one set of an eight-way cache.
 constexpr int kMostRows = 8;
 constexpr int kMostVectors = 8;
-// Prefetches come in small bursts this many steps apart, so that they never fill the queue of misses.
-constexpr int64_t kStepsPerBurst = 16;
+// A round of the loop takes several steps, since a core that two threads share has no instructions to spare.
+constexpr int64_t kMostStepsPerRound = 8;
+constexpr int64_t kInstructionsPerRound = 160;
 
-void PrefetchBurst(const Lookahead& ahead, Value burst) {
-  Builder& b = burst.builder();
-  const int64_t line = kCacheLineBytes / graph::ByteSize(ahead.data.dtype());
-  const int64_t lines_per_segment = CeilDiv(ahead.length, line);
-  const int64_t lines = ahead.segments * lines_per_segment;
-  const int64_t bursts = CeilDiv(ahead.tile_depth, kStepsPerBurst);
-  const int64_t lines_per_burst = std::min(CeilDiv(lines, ahead.tiles * bursts), kStepsPerBurst);
-  const Value first = (ahead.which * bursts + burst) * lines_per_burst;
-  b.For(first, Min(first + lines_per_burst, lines), 1, [&](Value i) {
-    b.Prefetch(ahead.data + (i / lines_per_segment * ahead.stride + i % lines_per_segment * line), 2);
-  });
+int64_t StepsPerRound(const TileShape& shape) {
+  const int64_t instructions = shape.rows * shape.vectors + shape.rows + shape.vectors;
+  return std::min<int64_t>(std::bit_floor<uint64_t>(kInstructionsPerRound / instructions), kMostStepsPerRound);
 }
+
+// One tile's part of a lookahead: the same span of some neighbouring segments, a little of which it fetches in each
+// round of its loop.
+class Fetcher {
+ public:
+  Fetcher(const Lookahead& ahead, int64_t steps_per_round)
+      : stride_(ahead.stride), line_(kCacheLineBytes / graph::ByteSize(ahead.data.dtype())), steps_(steps_per_round) {
+    const int64_t rounds = CeilDiv(ahead.tile_depth, steps_per_round);
+    const auto segments_for = [&](int64_t spans) { return CeilDiv(ahead.segments, ahead.tiles / spans); };
+    const auto advance_for = [&](int64_t spans) { return CeilDiv(ahead.length, spans * rounds); };
+    // The fewest instructions, and then the most even pace.
+    const int64_t spans = std::ranges::min(
+        std::views::iota(int64_t{1}, std::min(ahead.tiles, CeilDiv(ahead.length, line_)) + 1), {}, [&](int64_t n) {
+          return std::pair(segments_for(n) * CeilDiv(advance_for(n), line_), segments_for(n) * advance_for(n));
+        });
+    segments_ = segments_for(spans);
+    advance_ = advance_for(spans);
+    const Value segment = Min(ahead.which / spans * segments_, ahead.segments - segments_);
+    first_ = ahead.data + (segment * stride_ + ahead.which % spans * CeilDiv(ahead.length, spans));
+  }
+
+  Value first() const { return first_; }
+
+  // Emits one round's prefetches, and returns where the next round starts.
+  Value Fetch(Value from) const {
+    const int64_t lines = CeilDiv(advance_, line_);
+    // More than one for each step would fill the queue of misses.
+    for (int64_t i = 0; i < std::min(segments_ * lines, steps_); ++i) {
+      from.builder().Prefetch(from + (i / lines * stride_ + i % lines * line_), 2);
+    }
+    return from + advance_;
+  }
+
+ private:
+  graph::Size stride_;
+  int64_t line_;
+  int64_t steps_;
+  int64_t segments_;
+  int64_t advance_;
+  Value first_;
+};
 
 }  // namespace
 
@@ -38,11 +76,11 @@ double TileShape::StepCycles() const {
   const double multiplies = rows * vectors;
   const double loads = rows + vectors;
   constexpr double kMultiplyLatency = 4;
-  constexpr double kL2CyclesPerVector = 2.5;
+  const double l2_cycles_per_vector = lanes > 8 ? 2.5 : 2;
   constexpr double kCyclesPerInstruction = 0.25;
   // Loads and the loop itself are never quite free, least of all on a shared core. That favours large, square tiles.
   const double overhead = 0.06 * (loads + 5);
-  return overhead + std::max({multiplies / 2, loads / 2, kMultiplyLatency, kL2CyclesPerVector * vectors,
+  return overhead + std::max({multiplies / 2, loads / 2, kMultiplyLatency, l2_cycles_per_vector * vectors,
                               kCyclesPerInstruction * (multiplies + loads + 3)});
 }
 
@@ -94,14 +132,17 @@ void MultiplyTile(const Tile& tile, Value result, graph::Size result_stride, Til
     return sums;
   };
   Values sums(rows.size() * shape.vectors, b.Constant(result.dtype(), 0, shape.lanes));
-  if (tile.lookahead) {
-    sums = b.For(0, tile.depth, kStepsPerBurst, sums, [&](Value first, const Values& so_far) {
-      PrefetchBurst(*tile.lookahead, first / kStepsPerBurst);
-      return b.For(first, first + PieceLength(first, tile.depth, kStepsPerBurst), 1, so_far, step);
-    });
-  } else {
-    sums = b.For(0, tile.depth, 1, sums, step);
-  }
+  const int64_t steps = StepsPerRound(shape);
+  const Value in_rounds = tile.depth_unit % steps == 0 ? tile.depth : tile.depth & -steps;
+  std::optional<Fetcher> fetcher;
+  if (tile.lookahead) sums.push_back(fetcher.emplace(*tile.lookahead, steps).first());
+  sums = b.For(0, in_rounds, steps, sums, [&](Value k, Values carried) {
+    if (fetcher) carried.back() = fetcher->Fetch(carried.back());
+    for (int64_t i = 0; i < steps; ++i) carried = step(k + i, carried);
+    return carried;
+  });
+  if (fetcher) sums.pop_back();
+  sums = b.For(in_rounds, tile.depth, 1, sums, step);
 
   auto sum = sums.begin();
   for (int r = 0; r < shape.rows; ++r) {

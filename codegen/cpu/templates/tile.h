@@ -46,6 +46,7 @@ struct Tile {
   Matrix left;
   Matrix right;  // Its outer axis is contiguous.
   kernel::Value depth;
+  int64_t depth_unit = 1;  // Something that is known to divide the depth.
   // How many rows and columns exist from here on, where that can be fewer than the shape's. The rest get some value.
   kernel::Value row_limit;
   kernel::Value column_limit;

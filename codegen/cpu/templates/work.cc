@@ -59,6 +59,15 @@ Value PieceLength(Value first, kernel::Operand total, Size piece) {
   return Min(end - first, piece);
 }
 
+void ForPieces(const Range& range, Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body) {
+  if (ProvablyLessEqual(longest, piece)) {
+    body(range);
+    return;
+  }
+  range.first.builder().For(0, range.count, piece,
+                            [&](Value i) { body({range.first + i, PieceLength(i, range.count, piece)}); });
+}
+
 int64_t EvenSplits(Size count, const Machine& machine) {
   const int64_t threads = std::max(machine.threads, 1);
   int64_t common = std::gcd(threads, count.offset());

@@ -37,6 +37,21 @@ kernel::Value Address(kernel::Value data, absl::Span<const kernel::Value> coordi
 // pieces are all alike.
 kernel::Value PieceLength(kernel::Value first, kernel::Operand total, graph::Size piece);
 
+// Whether cutting `total` into pieces of `piece` leaves each a multiple of `unit`.
+inline bool PiecesAreWhole(graph::Size total, graph::Size piece, int64_t unit) {
+  return Divides(unit, piece) && Divides(unit, total);
+}
+
+struct Range {
+  kernel::Value first;
+  kernel::Value count;
+};
+inline Range Piece(kernel::Value first, graph::Size total, graph::Size piece) {
+  return {first, PieceLength(first, total, piece)};
+}
+// Cuts `range`, which is at most `longest`, into pieces of `piece`.
+void ForPieces(const Range& range, graph::Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body);
+
 inline constexpr int kCacheLineBytes = 64;
 // What a byte from beyond the core's own caches adds to the time, once most of its latency is hidden.
 inline constexpr double kCyclesPerDistantByte = 0.03;

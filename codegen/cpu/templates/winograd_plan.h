@@ -1,0 +1,34 @@
+// Chooses whether a convolution can use Winograd's algorithm, and how to block it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "codegen/cpu/templates/convolution.h"
+#include "codegen/cpu/templates/tile.h"
+#include "codegen/cpu/templates/work.h"
+
+namespace dynamo::codegen::cpu {
+
+// A patch is the 4 x 4 input pixels that a square of 2 x 2 results reads. The patches of all images are the rows of the
+// products, and the outputs their columns.
+inline constexpr int kPatchPixels = 16;
+inline constexpr int kPatchResults = 4;
+
+// From the outside in: a job has some patches and some outputs; it takes a chunk of patches at a time, and of those a
+// block of channels at a time.
+struct WinogradPlan {
+  graph::Sizes patch_sizes;  // How many there are along the batch, the height and the width.
+  TileShape tile;
+  graph::Size job_patches;
+  int64_t job_outputs;
+  int64_t chunk_patches;  // Whole tiles.
+  int64_t block_channels;
+  Jobs jobs;
+};
+
+// The plan with the lowest estimated time. None unless the window is 3 x 3 with steps of 1, and the input is
+// channels-last f32.
+std::optional<WinogradPlan> PlanWinograd(const ConvolutionProblem& problem, const Machine& machine);
+
+}  // namespace dynamo::codegen::cpu
