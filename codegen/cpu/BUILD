@@ -23,6 +23,29 @@ cc_library(
 )
 
 cc_library(
+    name = "team",
+    srcs = ["team.cc"],
+    hdrs = ["team.h"],
+    visibility = ["//codegen:__subpackages__"],
+    deps = [
+        ":parallel_for",
+        ":target",
+        "@abseil",
+    ],
+)
+
+cc_test(
+    name = "team_test",
+    size = "small",
+    srcs = ["team_test.cc"],
+    deps = [
+        ":parallel_for",
+        ":team",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "jit",
     srcs = ["jit.cc"],
     hdrs = ["jit.h"],

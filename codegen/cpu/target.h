@@ -11,6 +11,8 @@
 
 namespace dynamo::codegen::cpu {
 
+inline constexpr int kCacheLineBytes = 64;
+
 enum class Isa : uint8_t {
   kPortable,  // 128-bit vectors of the host's architecture, with no extension assumed: SSE2 or NEON.
   kAvx2,      // With FMA, F16C and BMI2.

@@ -22,6 +22,7 @@ cc_library(
         ":guarded_buffer",
         ":host",
         "//codegen/cpu:parallel_for",
+        "//codegen/cpu:team",
         "//graph",
         "@abseil",
     ],

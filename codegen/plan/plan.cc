@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <utility>
 #include <variant>
 
@@ -31,24 +30,13 @@ class Plan::State {
     std::unique_ptr<Workspace> workspace = idle_.Take();
     if (workspace == nullptr) workspace = std::make_unique<Workspace>(contents_);
     if (!workspace->Prepare(sizes, inputs, outputs)) return RunStatus::kOutOfMemory;
-    const bool profiling = profiler_.enabled();
-    RunStatus status = RunStatus::kOk;
-    for (size_t i = 0, count = contents_.launches.size(); i < count && status == RunStatus::kOk; ++i) {
-      status = profiling ? TimeStep(i, *workspace, host) : workspace->Launch(i, host);
-    }
+    const RunStatus status = workspace->Run(host, profiler_.enabled() ? &profiler_ : nullptr);
     workspace->Finish();
     idle_.Put(std::move(workspace));
     return status;
   }
 
  private:
-  RunStatus TimeStep(size_t i, Workspace& workspace, Host* host) {
-    const auto start = std::chrono::steady_clock::now();
-    const RunStatus status = workspace.Launch(i, host);
-    profiler_.Record(i, std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
-    return status;
-  }
-
   const PlanContents contents_;
   Profiler profiler_;
   std::atomic<GuardPages> guard_pages_ = GuardPages::kOff;

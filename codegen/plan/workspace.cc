@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <utility>
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
-#include "codegen/cpu/parallel_for.h"
 
 namespace dynamo::codegen {
 namespace {
@@ -76,6 +76,10 @@ void Workspace::Resize(std::span<const int64_t> sizes) {
     for (const HostLaunch::Tensor& tensor : call.operands) AddPointer(tensor.address, arena);
     for (const HostLaunch::Tensor& tensor : call.results) AddPointer(tensor.address, arena);
   }
+  for (size_t i = steps_.size(), end = 0; i-- > 0;) {
+    if (steps_[i].function == nullptr) end = 0;
+    if (steps_[i].task_count > 1) steps_[i].team_end = end = std::max(end, i + 1);
+  }
 }
 
 void Workspace::AddPointer(const Address& address, const ArenaLayout& arena) {
@@ -96,17 +100,41 @@ void Workspace::Apply(const std::vector<Patch>& patches, void* const* bases) {
   }
 }
 
-RunStatus Workspace::Launch(size_t number, Host* host) const {
+RunStatus Workspace::Run(Host* host, Profiler* profiler) const {
+  RunStatus status = RunStatus::kOk;
+  size_t next = 0;
+  const auto launch_next = [&](cpu::Team* team) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = profiler != nullptr ? Clock::now() : Clock::time_point();
+    status = Launch(next, host, team);
+    if (profiler != nullptr) profiler->Record(next, std::chrono::nanoseconds(Clock::now() - start).count());
+    ++next;
+  };
+  while (next < steps_.size() && status == RunStatus::kOk) {
+    if (const size_t end = steps_[next].team_end; end == 0) {
+      launch_next(nullptr);
+    } else {
+      cpu::Team::Run(plan_.threads, [&](cpu::Team& team) {
+        while (next < end && status == RunStatus::kOk) launch_next(&team);
+      });
+    }
+  }
+  return status;
+}
+
+RunStatus Workspace::Launch(size_t number, Host* host, cpu::Team* team) const {
   const Step& step = steps_[number];
   void* const* pointers = pointers_.data() + step.first_pointer;
   if (step.function == nullptr) {
     const bool ok = CallHost(std::get<HostLaunch>(plan_.launches[number].action), pointers, sizes_, host);
     return ok ? RunStatus::kOk : RunStatus::kHostFailed;
   }
-  if (step.task_count == 1)
-    return step.function(pointers, 0, 1, scratch_) == 0 ? RunStatus::kOk : RunStatus::kCheckFailed;
+  if (step.task_count <= 1) {
+    const bool ok = step.task_count < 1 || step.function(pointers, 0, 1, scratch_) == 0;
+    return ok ? RunStatus::kOk : RunStatus::kCheckFailed;
+  }
   std::atomic<bool> ok = true;
-  cpu::ParallelFor(step.task_count, plan_.threads, [&](int64_t begin, int64_t end, int worker) {
+  team->ParallelFor(step.task_count, [&](int64_t begin, int64_t end, int worker) {
     if (step.function(pointers, begin, end, scratch_ + worker * scratch_bytes_) != 0) ok = false;
   });
   return ok ? RunStatus::kOk : RunStatus::kCheckFailed;

@@ -7,10 +7,12 @@
 #include <span>
 #include <vector>
 
+#include "codegen/cpu/team.h"
 #include "codegen/plan/arena.h"
 #include "codegen/plan/contents.h"
 #include "codegen/plan/memory_block.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/profiler.h"
 
 namespace dynamo::codegen {
 
@@ -22,7 +24,8 @@ class Workspace {
   // Gets ready for a run. That costs little, and allocates nothing, if the sizes are those of the last. Returns false
   // if there is no memory.
   bool Prepare(std::span<const int64_t> sizes, void* const* inputs, void* const* outputs);
-  RunStatus Launch(size_t number, Host* host) const;
+  // Runs the launches until one fails. `profiler` may be null.
+  RunStatus Run(Host* host, Profiler* profiler) const;
   // Ends a run, and leaves a large arena to other plans.
   void Finish();
 
@@ -32,6 +35,8 @@ class Workspace {
     cpu::KernelFunction function = nullptr;  // Null for a host call.
     int64_t task_count = 1;
     size_t first_pointer = 0;
+    // If it has several tasks: just after the last such launch before the next host call.
+    size_t team_end = 0;
   };
   // An entry of the pointer table, and where it points within an input, an output or the arena.
   struct Patch {
@@ -41,6 +46,8 @@ class Workspace {
   };
 
   void Resize(std::span<const int64_t> sizes);
+  // `team` may be null for a launch with one task.
+  RunStatus Launch(size_t number, Host* host, cpu::Team* team) const;
   void AddPointer(const Address& address, const ArenaLayout& arena);
   void Apply(const std::vector<Patch>& patches, void* const* bases);
 

@@ -161,6 +161,13 @@ class FunctionWriter {
     return table;
   }
 
+  // As long as the widest vector.
+  LLVMValueRef Zeros() {
+    constexpr size_t kMostLanes = 64;
+    if (zeros_ == nullptr) zeros_ = Table(DType::kI64, std::vector<int64_t>(kMostLanes));
+    return zeros_;
+  }
+
   LLVMValueRef Splat(LLVMValueRef scalar, Type type) {
     LLVMValueRef first = LLVMBuildInsertElement(b_, LLVMGetPoison(ir_.TypeOf(type)), scalar, ir_.Int32(0), "");
     return Shuffle(first, first, std::vector<int64_t>(type.lanes, 0));
@@ -217,6 +224,12 @@ class FunctionWriter {
 
   LLVMValueRef Load(const Instruction& instruction, const LlvmValues& operands) {
     auto [type, address, mask, alignment, scattered] = AccessOf(instruction, operands, 0);
+    // A mask that is the same in every lane, as at the edge of a padded image, is cheaper as a choice of address.
+    if (const Instruction& last = kernel_.instructions[instruction.operands.back()];
+        mask != nullptr && !scattered && last.opcode == Opcode::kSplat) {
+      address = ir_.Select(values_[last.operands[0]], address, Zeros());
+      mask = nullptr;
+    }
     LLVMValueRef value = nullptr;
     if (mask != nullptr) {
       value = ir_.Intrinsic(scattered ? "llvm.masked.gather" : "llvm.masked.load", {type, LLVMTypeOf(address)},
@@ -310,6 +323,7 @@ class FunctionWriter {
   IrWriter& ir_;
   LLVMBuilderRef b_;
   LlvmValues values_;
+  LLVMValueRef zeros_ = nullptr;
   std::vector<Region> regions_;
   LlvmValues results_;  // Of the region that was closed last.
 };

@@ -10,6 +10,8 @@ cc_library(
         "row_passes.h",
         "strategy.cc",
         "strategy.h",
+        "streams.cc",
+        "streams.h",
         "template_emitter.cc",
         "template_emitter.h",
         "tile_emitter.cc",

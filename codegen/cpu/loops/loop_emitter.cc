@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "codegen/cpu/loops/row_passes.h"
+#include "codegen/cpu/loops/streams.h"
 #include "codegen/loops/expr_emitter.h"
 #include "codegen/passes/legalize.h"
 
@@ -187,7 +188,24 @@ class LoopEmitter {
     });
   }
 
+  // Fetches this part of the row that will be stored next, and of the row that will be loaded next.
+  void Prefetch(const Scope& scope) {
+    const Size row = nest_.domain.end()[-2];
+    if (scope.vector.variable != nest_.domain.back() ||
+        !std::ranges::all_of(nest_.domain, [&](Size variable) { return static_cast<bool>(scope.Find(variable)); })) {
+      return;
+    }
+    for (Access access : StreamedAccesses(nest_, nest_.domain.back())) {
+      const LoopNest::Argument& argument = nest_.arguments[access.argument];
+      if (!argument.may_change) access.index = access.index.Substitute(row, row + 1);
+      for (int lane = 0; lane < scope.vector.lanes; lane += kCacheLineBytes / graph::ByteSize(argument.dtype)) {
+        b_.Prefetch(exprs_.Pointer(access, scope) + lane, 2);
+      }
+    }
+  }
+
   Values Accumulate(const Pass& pass, Scope& scope, Values totals) {
+    if (pass.prefetches) Prefetch(scope);
     for (ExprId id : pass.fills) {
       b_.Store(rows_[id] + scope.Find(pass.loops[0]), scope.Widen(exprs_.Evaluate(id, scope)), scope.vector.mask);
     }

@@ -10,6 +10,8 @@ namespace {
 
 // A longer row would leave the second-level cache before it was read back.
 constexpr int64_t kMaxRowBytes = 256 << 10;
+// Fewer are likely to be in the core's own caches.
+constexpr int64_t kMinPrefetchedElements = 1 << 18;
 // A row buffer costs a store and a load.
 constexpr int kMinSavedInstructions = 5;
 
@@ -77,6 +79,10 @@ void ShareRows(const LoopNest& nest, const Dependences& dependences, std::vector
 
 std::vector<Pass> PlanPasses(const LoopNest& nest, const Dependences& dependences, const Scope& scope, Pass next) {
   std::vector<Pass> passes = GroupReductions(nest, dependences, scope, next);
+  if (passes.size() > 1 && nest.domain.size() > 1 && TypicalIterations(nest.domain) >= kMinPrefetchedElements) {
+    const graph::Sizes row = {nest.domain.back()};
+    passes.back().prefetches = passes.back().loops == row && next.loops == row;
+  }
   passes.push_back(std::move(next));
   if (passes.size() > 1 && !scope.in_vector()) ShareRows(nest, dependences, passes);
   return passes;

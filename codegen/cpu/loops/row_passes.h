@@ -18,6 +18,8 @@ struct Pass {
   std::vector<ExprId> roots;       // What the innermost loop evaluates.
   std::vector<ExprId> fills;       // What it keeps in row buffers for later passes.
   std::vector<ExprId> reads;       // What it takes from them.
+  // The row has been read and is not yet written, so memory would be idle.
+  bool prefetches = false;
 };
 
 // The passes that compute each reduction that `next` needs, that is not known in `scope`, and that varies only with

@@ -17,8 +17,8 @@ constexpr double kCyclesPerInstruction = 0.5;
 constexpr double kCyclesPerAccess = 2;
 constexpr double kBroadcastPenalty = 0.25;
 constexpr double kCyclesToFoldLanes = 10;
-// Waking the other threads and waiting for them costs about a third of this.
-constexpr double kMinSharedCycles = 15000;
+// Handing work to the other threads, waiting for them and moving the data between caches cost about half of this.
+constexpr double kMinSharedCycles = 7000;
 // Below this, wider vectors would cost more to compile than they could save.
 constexpr double kMinWideCycles = 2000;
 // An outer loop runs in vectors only if that is clearly better than what has been found so far.

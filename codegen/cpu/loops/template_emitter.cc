@@ -1,9 +1,9 @@
 #include "codegen/cpu/loops/template_emitter.h"
 
-#include <algorithm>
 #include <variant>
 #include <vector>
 
+#include "codegen/cpu/loops/streams.h"
 #include "codegen/cpu/templates/attention.h"
 #include "codegen/cpu/templates/convolution.h"
 #include "codegen/cpu/templates/matmul.h"
@@ -38,23 +38,6 @@ AttentionProblem ProblemOf(const op::Attention& attention, const std::vector<Str
                               .scale = attention.scale};
   if (operands.size() > 3) problem.mask = operands[3];
   return problem;
-}
-
-// The epilogue's accesses that run through memory along `vector_axis`, but for those like a bias, which stay in cache.
-std::vector<Access> StreamedAccesses(const LoopNest& nest, graph::Size vector_axis) {
-  std::vector<Access> accesses;
-  const auto consider = [&](const Access& access) {
-    const auto moves = [&](graph::Size axis) { return !axis.is_constant() && access.index.DependsOn(axis); };
-    if (access.offset == kNoExpr && moves(vector_axis) && access.index.CoefficientOf(vector_axis) == 1 &&
-        std::ranges::count_if(nest.domain, moves) > 1) {
-      accesses.push_back(access);
-    }
-  };
-  for (const Sink& sink : nest.sinks) consider(sink.access);
-  for (const Expr& expr : nest.exprs) {
-    if (expr.kind == Expr::Kind::kLoad && expr.operands.empty()) consider(expr.access);
-  }
-  return accesses;
 }
 
 }  // namespace

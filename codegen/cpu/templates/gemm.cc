@@ -42,15 +42,16 @@ class GemmJob {
     if (shape_.right_is_packed) panels_ = {right_.data, tile_.lanes, tile_.width(), RoundUp(shape_.depth, tile_.lanes)};
     // Sums that span several blocks are kept for the whole chunk. A spare vector keeps rows in different cache sets.
     sums_stride_ = plan_.block_columns + (plan_.block_columns > tile_.width() ? tile_.lanes : 0);
-    sums_ = b_.Scratch(shape_.dtype, RoundUp(accumulates() ? plan_.chunk_rows : 1, plan_.strip_rows) * sums_stride_);
+    sums_ =
+        b_.Scratch(shape_.dtype, RoundUp(plan_.accumulates() ? plan_.chunk_rows : 1, plan_.strip_rows) * sums_stride_);
 
-    if (single_block()) PackBlock(columns_, {b_.Index(0), b_.Index(shape_.depth)});
+    if (plan_.single_block()) PackBlock(columns_, {b_.Index(0), b_.Index(shape_.depth)});
     ForPieces(rows, plan_.job_rows, plan_.chunk_rows, [&](const Range& chunk) {
       const Matrix left = operands_.left(batch_, chunk.first, chunk.count);
       ForPieces(columns_, plan_.job_columns, plan_.block_columns, [&](const Range& columns) {
-        if (accumulates()) ClearSums(chunk.count);
+        if (plan_.accumulates()) ClearSums(chunk.count);
         ForPieces({b_.Index(0), b_.Index(shape_.depth)}, shape_.depth, plan_.block_depth, [&](const Range& depth) {
-          if (!single_block()) PackBlock(columns, depth);
+          if (!plan_.single_block()) PackBlock(columns, depth);
           MultiplyBlock(left, chunk, columns, depth);
         });
       });
@@ -58,8 +59,6 @@ class GemmJob {
   }
 
  private:
-  bool accumulates() const { return !ProvablyLessEqual(shape_.depth, plan_.block_depth); }
-  bool single_block() const { return !accumulates() && ProvablyLessEqual(plan_.job_columns, plan_.block_columns); }
   bool whole_tiles() const { return PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows); }
   bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
 
@@ -102,7 +101,7 @@ class GemmJob {
     const Value is_last = depth.first + plan_.block_depth >= shape_.depth;
     const Range rows_in_chunk{b_.Index(0), chunk.count};
     ForPieces(rows_in_chunk, plan_.chunk_rows, plan_.strip_rows, [&](const Range& strip) {
-      const Value strip_sums = accumulates() ? sums_ + strip.first * sums_stride_ : sums_;
+      const Value strip_sums = plan_.accumulates() ? sums_ + strip.first * sums_stride_ : sums_;
       ForPieces(strip, plan_.strip_rows, tile_.rows, [&](const Range& rows) {
         const Matrix where_they_lie = left.From(rows.first, depth.first);
         const Matrix left_rows = plan_.packs_left ? PackRows(where_they_lie, rows.count, depth.count) : where_they_lie;
@@ -131,7 +130,7 @@ class GemmJob {
     const auto multiply = [&](int vectors) {
       Tile part = tile;
       part.shape.vectors = vectors;
-      MultiplyTile(part, sums, sums_stride_, accumulates() ? TileResult::kAdd : TileResult::kStore);
+      MultiplyTile(part, sums, sums_stride_, plan_.accumulates() ? TileResult::kAdd : TileResult::kStore);
       return Values();
     };
     const int half = tile_.vectors / 2;
@@ -158,7 +157,8 @@ class GemmJob {
 
   std::optional<Lookahead> NextRightBlock(const Range& columns, const Range& depth, Value row_in_chunk,
                                           Value column_in_block) {
-    if (plan_.streamed != GemmPlan::Streamed::kRight || single_block() || right_.depth.table) return std::nullopt;
+    if (plan_.streamed != GemmPlan::Streamed::kRight || right_.depth.table) return std::nullopt;
+    if (!plan_.accumulates() && ProvablyLessEqual(shape_.columns, plan_.block_columns)) return std::nullopt;
     const Value deeper = depth.first + plan_.block_depth < shape_.depth;
     const Value next = RightFrom(b_.Select(deeper, columns.first, columns.first + plan_.block_columns),
                                  b_.Select(deeper, depth.first + plan_.block_depth, b_.Index(0)))

@@ -127,6 +127,22 @@ class Planner {
   int64_t depth_;
 };
 
+// Threads even out their progress by taking each other's jobs, so jobs are cut as far as that repeats no packing.
+GemmPlan WithSmallerJobs(GemmPlan plan) {
+  const GemmShape& shape = plan.shape;
+  if (!plan.jobs.threaded || !plan.job_rows.is_constant() || !plan.job_columns.is_constant()) return plan;
+  // Each thread must keep the same number of jobs.
+  const auto cut = [](graph::Size total, graph::Size& piece, int64_t part) {
+    if (part < piece.constant() && PieceCount(total, part) == PieceCount(total, piece) * PieceCount(piece, part)) {
+      piece = part;
+    }
+  };
+  if (!plan.single_block()) cut(shape.rows, plan.job_rows, plan.chunk_rows);
+  if (shape.prepared_bytes_per_row == 0) cut(shape.columns, plan.job_columns, plan.block_columns);
+  plan.jobs.count = shape.batch * PieceCount(shape.rows, plan.job_rows) * PieceCount(shape.columns, plan.job_columns);
+  return plan;
+}
+
 }  // namespace
 
 GemmPlan PlanGemm(const GemmShape& shape, const Machine& machine) { return PlanAnyGemm({shape}, machine); }
@@ -148,7 +164,7 @@ GemmPlan PlanAnyGemm(absl::Span<const GemmShape> shapes, const Machine& machine)
     return std::ranges::min_element(plans, {}, [](const GemmPlan& plan) { return plan.jobs.cycles; });
   };
   for (int passed = 0; passed < machine.choice && plans.size() > 1; ++passed) plans.erase(best());
-  return *best();
+  return WithSmallerJobs(*best());
 }
 
 }  // namespace dynamo::codegen::cpu

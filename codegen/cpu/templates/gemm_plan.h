@@ -49,6 +49,10 @@ struct GemmPlan {
   // The operand whose next part is prefetched, if one is large enough to come from afar.
   enum class Streamed : uint8_t { kNeither, kLeft, kRight } streamed;
   Jobs jobs;
+
+  // Whether sums span several blocks, and whether one block serves a whole job.
+  bool accumulates() const { return !ProvablyLessEqual(shape.depth, block_depth); }
+  bool single_block() const { return !accumulates() && ProvablyLessEqual(job_columns, block_columns); }
 };
 
 // The plan with the lowest estimated time, or the machine's choice of the next ones.

@@ -33,8 +33,9 @@ int64_t StepsPerRound(const TileShape& shape) {
 // round of its loop.
 class Fetcher {
  public:
-  Fetcher(const Lookahead& ahead, int64_t steps_per_round)
+  Fetcher(Lookahead ahead, int64_t steps_per_round)
       : stride_(ahead.stride), line_(kCacheLineBytes / graph::ByteSize(ahead.data.dtype())), steps_(steps_per_round) {
+    if (ahead.stride == ahead.length) ahead.length *= std::exchange(ahead.segments, 1);
     const int64_t rounds = CeilDiv(ahead.tile_depth, steps_per_round);
     const auto segments_for = [&](int64_t spans) { return CeilDiv(ahead.segments, ahead.tiles / spans); };
     const auto advance_for = [&](int64_t spans) { return CeilDiv(ahead.length, spans * rounds); };

@@ -52,7 +52,6 @@ inline Range Piece(kernel::Value first, graph::Size total, graph::Size piece) {
 // Cuts `range`, which is at most `longest`, into pieces of `piece`.
 void ForPieces(const Range& range, graph::Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body);
 
-inline constexpr int kCacheLineBytes = 64;
 // What a byte from beyond the core's own caches adds to the time, once most of its latency is hidden.
 inline constexpr double kCyclesPerDistantByte = 0.03;
 
