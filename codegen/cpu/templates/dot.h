@@ -12,11 +12,12 @@ namespace dynamo::codegen::cpu {
 struct DotPlan {
   GemmShape shape;
   int depth_lanes;
-  int tile_rows;  // This and the next are powers of two.
+  int tile_rows;  // A power of two.
   int tile_columns;
   int result_lanes;
   graph::Size job_rows;
   graph::Size job_columns;
+  bool prefetches;  // The columns of the next tile.
   Jobs jobs;
 };
 

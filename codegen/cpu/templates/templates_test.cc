@@ -173,6 +173,8 @@ TEST_P(TemplateTest, LinearLayers) {
                                                    {900, 40, 24},
                                                    {1, 256, 512},
                                                    {3, 131, 777},
+                                                   {4, 200, 25},
+                                                   {7, 259, 530},
                                                    {2, 7, 30001}}) {
     for (const Integers& weight_strides : {Integers{1, mkn[1]}, Integers{mkn[2], 1}}) {
       Harness harness(DType::kF32, {target(), 2});

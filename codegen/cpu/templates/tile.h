@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/cpu/target.h"
+#include "codegen/cpu/templates/lookahead.h"
 #include "codegen/cpu/templates/panel.h"
 
 namespace dynamo::codegen::cpu {
@@ -28,18 +29,6 @@ std::vector<TileShape> TileShapes(graph::Size rows, graph::Size columns, graph::
 
 // The shape that computes such a result soonest.
 TileShape BestTileShape(graph::Size rows, graph::Size columns, graph::DType dtype, const Target& target);
-
-// Memory that will be read soon, and that a number of tiles share the job of fetching while they compute: `segments`
-// runs of `length` elements, `stride` apart.
-struct Lookahead {
-  kernel::Value data;
-  int64_t segments;
-  int64_t length;
-  graph::Size stride;
-  int64_t tiles;        // How many take part.
-  int64_t tile_depth;   // Their usual depth.
-  kernel::Value which;  // The number of this one.
-};
 
 struct Tile {
   TileShape shape;
