@@ -314,12 +314,23 @@ class Grouper {
     if (!node.Is<op::Convolution>() || k != 0) return homes_.AnyStrides(operand, group);
 
     View view = homes_.AnyStrides(operand, group, ChannelsLast(rank));
-    // A depthwise convolution loads vectors of channels, so a copy that brings them together pays for itself.
-    if (view.strides[1] != 1 && sizes[1] != 1 && node.As<op::Convolution>()->groups == sizes[1]) {
+    if (view.strides[1] != 1 && sizes[1] != 1 && LoadsVectorsOfChannels(node)) {
       view = homes_.NewTemporary(operand, DenseStrides(sizes, ChannelsLast(rank)));
       AddCopy(operand, view);
     }
     return view;
+  }
+
+  // Whether a copy that brings the channels together pays for itself: in a depthwise convolution, and in one that is
+  // large enough to gain much from Winograd's algorithm.
+  bool LoadsVectorsOfChannels(const Node& node) const {
+    constexpr int64_t kManyChannels = 32;
+    const auto& convolution = *node.As<op::Convolution>();
+    if (convolution.groups > 1) return convolution.groups == graph_.sizes(node.operands[0])[1];
+    const Ints weight = Hints(graph_.sizes(node.operands[1]));
+    return graph_.dtype(node.result()) == graph::DType::kF32 && Hints(convolution.stride) == Ints{1, 1} &&
+           Hints(convolution.dilation) == Ints{1, 1} && weight[2] == 3 && weight[3] == 3 &&
+           std::min(weight[0], weight[1]) >= kManyChannels;
   }
 
   // The dimension of its result that a template's vectors run along.

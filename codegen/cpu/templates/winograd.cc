@@ -19,7 +19,6 @@ using kernel::Values;
 
 constexpr graph::DType kF32 = graph::DType::kF32;
 constexpr int64_t kLine = kCacheLineBytes / sizeof(float);
-constexpr int kTaps = 9;
 // While the squares of both operands sum to less, nothing that is computed from them can overflow.
 constexpr double kMostSumOfSquares = 1e30;
 
@@ -50,10 +49,6 @@ Value SumOfSquares(const Values& values, Value so_far) {
   Value sum = values[0] * values[0];
   for (size_t i = 1; i < values.size(); ++i) sum = sum.builder().Fma(values[i], values[i], sum);
   return so_far + sum;
-}
-
-bool IsContiguousWindow(const StridedTensor& weight) {
-  return weight.strides[1] == kTaps && weight.strides[2] == 3 && weight.strides[3] == 1;
 }
 
 class WinogradJob {

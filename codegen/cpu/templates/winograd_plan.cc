@@ -18,7 +18,7 @@ constexpr int64_t kMostJobOutputs = 256;
 constexpr int64_t kMostBlockChannels = 128;
 // For one vector of channels of a patch, of outputs of a window, and of outputs of a patch.
 constexpr double kInputCycles = 50;
-constexpr double kWeightCycles = 100;
+constexpr double kWeightCycles = 64;  // Besides packing.
 constexpr double kResultCycles = 30;
 
 bool Applies(const ConvolutionProblem& problem) {
@@ -29,15 +29,18 @@ bool Applies(const ConvolutionProblem& problem) {
          weight[0].is_constant() && weight[1].AsConstant().value_or(0) >= kFewestChannels;
 }
 
-double JobCycles(const WinogradPlan& plan, int64_t channels) {
+double JobCycles(const WinogradPlan& plan, const StridedTensor& weight) {
   auto real = [](int64_t count) { return static_cast<double>(count); };
   const TileShape& tile = plan.tile;
+  const int64_t channels = weight.sizes[1].constant();
+  const double packing =
+      kTaps * PackCycles(weight.strides[0], IsContiguousWindow(weight) ? 1 : weight.strides[1], tile.lanes);
   const int64_t patches = RoundUp(HintOf(plan.job_patches), tile.rows);
   const int64_t panels = CeilDiv(plan.job_outputs, tile.width());
   const int64_t blocks = CeilDiv(channels, plan.block_channels);
   return real(kPatchPixels * patches / tile.rows * panels * blocks) * tile.TileCycles(CeilDiv(channels, blocks)) +
          real(patches * CeilDiv(channels, tile.lanes)) * kInputCycles +
-         real(CeilDiv(patches, plan.chunk_patches) * channels * panels * tile.vectors) * kWeightCycles +
+         real(CeilDiv(patches, plan.chunk_patches) * channels * panels * tile.vectors) * (kWeightCycles + packing) +
          real(patches * blocks * panels * tile.vectors) * kResultCycles;
 }
 
@@ -66,7 +69,7 @@ std::optional<WinogradPlan> PlanWinograd(const ConvolutionProblem& problem, cons
           tile.lanes);
       plan.chunk_patches = EvenPiece(HintOf(plan.job_patches), kMostChunkPatches, tile.rows);
       plan.jobs = Jobs(PieceCount(patches, plan.job_patches) * CeilDiv(outputs, plan.job_outputs),
-                       JobCycles(plan, channels), machine);
+                       JobCycles(plan, problem.weight), machine);
       if (!best || plan.jobs.cycles < best->jobs.cycles) best = plan;
     }
   }

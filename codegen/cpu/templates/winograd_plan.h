@@ -14,6 +14,12 @@ namespace dynamo::codegen::cpu {
 // products, and the outputs their columns.
 inline constexpr int kPatchPixels = 16;
 inline constexpr int kPatchResults = 4;
+inline constexpr int kTaps = 9;
+
+// Whether one output's weights lie in a single run, channel by channel.
+inline bool IsContiguousWindow(const StridedTensor& weight) {
+  return weight.strides[1] == kTaps && weight.strides[2] == 3 && weight.strides[3] == 1;
+}
 
 // From the outside in: a job has some patches and some outputs; it takes a chunk of patches at a time, and of those a
 // block of channels at a time.
