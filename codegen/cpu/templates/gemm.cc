@@ -87,6 +87,13 @@ class GemmJob {
   // The epilogue would otherwise wait for each line, with no arithmetic to do meanwhile.
   void PrefetchResults(const Range& rows, Value column) {
     const int64_t line = kCacheLineBytes / graph::ByteSize(shape_.dtype);
+    if (shape_.transposed_result) {
+      // Several tiles share a line, so the first of them fetches the next one.
+      b_.If(rows.first % line < tile_.rows, [&] {
+        b_.For(column, column + tile_.width(), 1, [&](Value c) { prefetch_({batch_, c, rows.first + line}); });
+      });
+      return;
+    }
     b_.For(rows.first, rows.first + rows.count, 1, [&](Value row) {
       for (int64_t i = 0; i < tile_.width(); i += line) prefetch_({batch_, row, column + i});
     });

@@ -49,7 +49,7 @@ class Planner {
     plan.packs_left =
         shape_.left_is_transposed && tile.rows > 1 && plan.block_columns >= kFewestPanelsToPackLeft * tile.width();
     plan.prefetches_results =
-        !shape_.transposed_result && depth_ >= kShallowestToPrefetch &&
+        depth_ >= kShallowestToPrefetch &&
         HintOf(shape_.batch * shape_.rows * shape_.columns) * element_bytes_ >= 2 * kStreamedBytes;
     const graph::Size count =
         shape_.batch * PieceCount(shape_.rows, plan.job_rows) * PieceCount(shape_.columns, plan.job_columns);
