@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,6 +13,10 @@
 #include "graph/size_context.h"
 
 namespace dynamo::codegen {
+
+// A kernel with scratch memory may keep a cpu::Memo at its start. This must precede a thread's first call in a launch
+// of several tasks.
+inline void ClearMemo(void* scratch) { std::memset(scratch, 0, sizeof(int64_t)); }
 
 struct PlanKernel {
   cpu::CompiledKernel code;

@@ -74,6 +74,7 @@ class GuardedRun {
     std::atomic<bool> ok = true;
     cpu::ParallelFor(Evaluate(kernel.task_count, sizes_), static_cast<int>(scratch.size()),
                      [&](int64_t begin, int64_t end, int worker) {
+                       if (Evaluate(kernel.scratch_bytes, sizes_) > 0) ClearMemo(scratch[worker].data());
                        if (kernel.code.function(pointers.data() + 1, begin, end, scratch[worker].data()) != 0)
                          ok = false;
                      });

@@ -67,7 +67,9 @@ void Workspace::Resize(std::span<const int64_t> sizes) {
   for (const codegen::Launch& launch : plan_.launches) {
     pointers_.push_back(sizes_.data());
     if (const auto* action = std::get_if<KernelLaunch>(&launch.action)) {
-      steps_.push_back({plan_.kernels[action->kernel].code.function, task_counts[action->kernel], pointers_.size()});
+      const PlanKernel& kernel = plan_.kernels[action->kernel];
+      steps_.push_back({kernel.code.function, task_counts[action->kernel], pointers_.size(),
+                        Bytes(kernel.scratch_bytes, sizes) > 0});
       for (const Address& address : action->buffers) AddPointer(address, arena);
       continue;
     }
@@ -132,6 +134,9 @@ RunStatus Workspace::Launch(size_t number, Host* host, cpu::Team* team) const {
   if (step.task_count <= 1) {
     const bool ok = step.task_count < 1 || step.function(pointers, 0, 1, scratch_) == 0;
     return ok ? RunStatus::kOk : RunStatus::kCheckFailed;
+  }
+  for (int worker = 0; step.has_scratch && worker < plan_.threads; ++worker) {
+    ClearMemo(scratch_ + worker * scratch_bytes_);
   }
   std::atomic<bool> ok = true;
   team->ParallelFor(step.task_count, [&](int64_t begin, int64_t end, int worker) {

@@ -35,6 +35,7 @@ class Workspace {
     cpu::KernelFunction function = nullptr;  // Null for a host call.
     int64_t task_count = 1;
     size_t first_pointer = 0;
+    bool has_scratch = false;
     // If it has several tasks: just after the last such launch before the next host call.
     size_t team_end = 0;
   };

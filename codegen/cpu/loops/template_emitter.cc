@@ -43,6 +43,7 @@ AttentionProblem ProblemOf(const op::Attention& attention, const std::vector<Str
 }  // namespace
 
 void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing, kernel::Builder& builder) {
+  const Memo memo = builder.Scratch(graph::DType::kI64, 1);  // It comes first, where ClearMemo expects it.
   ExprEmitter exprs(nest, builder);
   std::vector<StridedTensor> operands;
   for (const Template::Operand& operand : nest.head->operands) {
@@ -76,11 +77,12 @@ void EmitTemplate(const LoopNest& nest, const Machine& machine, Packing* packing
     ConvolutionProblem problem = ProblemOf(*convolution, operands, nest.domain);
     problem.packing = packing;
     problem.prefetch = prefetch;
+    problem.memo = memo;
     EmitConvolution(builder, problem, machine, epilogue);
   } else if (const auto* attention = std::get_if<op::Attention>(&nest.head->op)) {
     EmitAttention(builder, ProblemOf(*attention, operands), machine, epilogue);
   } else {
-    EmitMatmul(builder, {operands[0], operands[1], packing, prefetch}, machine, epilogue);
+    EmitMatmul(builder, {operands[0], operands[1], packing, prefetch, memo}, machine, epilogue);
   }
 }
 

@@ -92,7 +92,6 @@ cc_test(
     srcs = ["templates_test.cc"],
     deps = [
         ":harness",
-        "//codegen/cpu/testing:each_isa",
         "@googletest//:gtest_main",
     ],
 )

@@ -110,7 +110,8 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
         {input.data, {problem.groups, pixels, depth}, {input_group_stride, *pixel_stride, input_depth.stride}},
         {weight.data, {problem.groups, depth, outputs}, {weight_group_stride, weight_depth.stride, weight.strides[0]}},
         problem.packing,
-        Through(locate, problem.prefetch)};
+        Through(locate, problem.prefetch),
+        problem.memo};
     EmitMatmul(b, product, machine, finish);
     return;
   }
@@ -120,6 +121,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
   shape.fewest_chunk_rows = padded ? HintOf(padded->pixels_per_slab()) : 1;
   shape.right_is_packed = problem.packing != nullptr;
   shape.right_is_narrow = IsStorageOnly(weight.data.dtype());
+  shape.has_memo = static_cast<bool>(problem.memo);
   const GemmPlan plan = PlanGemm(shape, machine);
   const std::optional<WinogradPlan> winograd = PlanWinograd(problem, machine);
   if (winograd && machine.choice == 0 && winograd->jobs.cycles < plan.jobs.cycles) {
@@ -143,7 +145,7 @@ void EmitConvolution(Builder& builder, const ConvolutionProblem& problem, const 
     if (shape.right_is_packed) return problem.packing->Packed(group);
     return Matrix{weight.data + group * weight_group_stride, {weight.strides[0]}, weight_depth};
   };
-  EmitGemm(b, plan, {left, right}, finish, Through(locate, problem.prefetch));
+  EmitGemm(b, plan, {left, right, problem.memo}, finish, Through(locate, problem.prefetch));
 }
 
 }  // namespace dynamo::codegen::cpu

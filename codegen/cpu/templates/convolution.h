@@ -19,6 +19,7 @@ struct ConvolutionProblem {
   int64_t groups = 1;
   Packing* packing = nullptr;  // For `weight`, if its contents and strides are constant.
   EpiloguePrefetch prefetch;
+  Memo memo;
 };
 
 // Result vectors run along the output channels (coordinate 1), so the result is best stored channels-last. With

@@ -17,11 +17,11 @@ using kernel::Builder;
 using kernel::Value;
 using kernel::Values;
 
-// Emits one job. Rows and columns are those of the whole product unless a name says otherwise.
-class GemmJob {
+// Emits one task. Rows and columns are those of the whole product unless a name says otherwise.
+class GemmTask {
  public:
-  GemmJob(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
-          const EpiloguePrefetch& prefetch)
+  GemmTask(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
+           const EpiloguePrefetch& prefetch)
       : b_(b),
         plan_(plan),
         shape_(plan.shape),
@@ -30,12 +30,35 @@ class GemmJob {
         epilogue_(epilogue),
         prefetch_(prefetch) {}
 
-  void Emit(Value job) {
-    const Values at = Unflatten(
-        job, {shape_.batch, PieceCount(shape_.rows, plan_.job_rows), PieceCount(shape_.columns, plan_.job_columns)});
+  void Emit(Value task) {
+    const Size column_jobs = PieceCount(shape_.columns, plan_.job_columns);
+    const Size row_tasks = PieceCount(plan_.job_rows, plan_.task_rows);
+    const Size column_tasks = PieceCount(plan_.job_columns, plan_.task_columns);
+    const Values at =
+        Unflatten(task, {shape_.batch, PieceCount(shape_.rows, plan_.job_rows), column_jobs, column_tasks, row_tasks});
     batch_ = at[0];
-    const Range rows = Piece(at[1] * plan_.job_rows, shape_.rows, plan_.job_rows);
-    columns_ = Piece(at[2] * plan_.job_columns, shape_.columns, plan_.job_columns);
+    const Range rows =
+        PartOf(Piece(at[1] * plan_.job_rows, shape_.rows, plan_.job_rows), at[4], row_tasks, plan_.task_rows);
+    columns_ = PartOf(Piece(at[2] * plan_.job_columns, shape_.columns, plan_.job_columns), at[3], column_tasks,
+                      plan_.task_columns);
+    // The last job may be too small to need all its tasks.
+    b_.If((rows.count > 0) & (columns_.count > 0), [&] { Multiply(rows); });
+  }
+
+ private:
+  static Range PartOf(const Range& range, Value part, Size parts, Size length) {
+    return parts == 1 ? range : Range{range.first + part * length, PieceLength(part * length, range.count, length)};
+  }
+
+  void PackUnlessKept() {
+    const auto pack = [&] { PackBlock(columns_, {b_.Index(0), b_.Index(shape_.depth)}); };
+    if (!plan_.packs || !shape_.has_memo || plan_.task_rows == plan_.job_rows) return pack();
+    const Value block = batch_ * shape_.columns + columns_.first + 1;
+    b_.If(NotEqual(b_.Load(operands_.memo), block), pack);
+    b_.Store(operands_.memo, block);
+  }
+
+  void Multiply(const Range& rows) {
     right_ = operands_.right(batch_);
     if (plan_.packs)
       panels_ = AllocatePanels(b_, shape_.dtype, tile_.lanes, tile_.width(), plan_.block_columns, plan_.block_depth);
@@ -45,10 +68,10 @@ class GemmJob {
     sums_ =
         b_.Scratch(shape_.dtype, RoundUp(plan_.accumulates() ? plan_.chunk_rows : 1, plan_.strip_rows) * sums_stride_);
 
-    if (plan_.single_block()) PackBlock(columns_, {b_.Index(0), b_.Index(shape_.depth)});
-    ForPieces(rows, plan_.job_rows, plan_.chunk_rows, [&](const Range& chunk) {
+    if (plan_.single_block()) PackUnlessKept();
+    ForPieces(rows, plan_.task_rows, plan_.chunk_rows, [&](const Range& chunk) {
       const Matrix left = operands_.left(batch_, chunk.first, chunk.count);
-      ForPieces(columns_, plan_.job_columns, plan_.block_columns, [&](const Range& columns) {
+      ForPieces(columns_, plan_.task_columns, plan_.block_columns, [&](const Range& columns) {
         if (plan_.accumulates()) ClearSums(chunk.count);
         ForPieces({b_.Index(0), b_.Index(shape_.depth)}, shape_.depth, plan_.block_depth, [&](const Range& depth) {
           if (!plan_.single_block()) PackBlock(columns, depth);
@@ -58,7 +81,6 @@ class GemmJob {
     });
   }
 
- private:
   bool whole_tiles() const { return PiecesAreWhole(shape_.rows, plan_.job_rows, tile_.rows); }
   bool whole_panels() const { return PiecesAreWhole(shape_.columns, plan_.job_columns, tile_.width()); }
 
@@ -229,7 +251,7 @@ class GemmJob {
 
 void EmitGemm(Builder& b, const GemmPlan& plan, const GemmOperands& operands, Epilogue epilogue,
               const EpiloguePrefetch& prefetch) {
-  plan.jobs.ForEach(b, [&](Value job) { GemmJob(b, plan, operands, epilogue, prefetch).Emit(job); });
+  plan.jobs.ForEach(b, [&](Value task) { GemmTask(b, plan, operands, epilogue, prefetch).Emit(task); });
 }
 
 void RunEpilogue(const ResultBlock& block, Epilogue epilogue) {

@@ -13,6 +13,7 @@ struct GemmOperands {
   absl::FunctionRef<Matrix(kernel::Value batch, kernel::Value first, kernel::Value count)> left;
   // One product's whole right operand.
   absl::FunctionRef<Matrix(kernel::Value batch)> right;
+  Memo memo;  // Says which block of it is packed.
 };
 
 // The epilogue's coordinates are (batch, row, column), or (batch, column, row) for a transposed result.

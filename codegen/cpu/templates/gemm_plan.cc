@@ -41,6 +41,8 @@ class Planner {
     plan.strip_rows = shape_.transposed_result ? std::lcm(tile.rows, tile.lanes) : tile.rows;
     plan.job_rows = Share(shape_.rows, row_splits, shape_.transposed_result ? tile.lanes : tile.rows);
     plan.job_columns = Share(shape_.columns, column_splits, shape_.right_is_packed ? tile.width() : tile.lanes);
+    plan.task_rows = plan.job_rows;
+    plan.task_columns = plan.job_columns;
     const bool compact = depth_ * HintOf(shape_.right_depth_stride) * element_bytes_ <= machine_.target.l1_bytes;
     plan.packs = shape_.right_is_narrow || shape_.right_column_stride != 1 || shape_.right_depth_stride == 0 ||
                  (HintOf(plan.job_rows) > 2 * tile.rows && !compact);
@@ -127,19 +129,25 @@ class Planner {
   int64_t depth_;
 };
 
-// Threads even out their progress by taking each other's jobs, so jobs are cut as far as that repeats no packing.
-GemmPlan WithSmallerJobs(GemmPlan plan) {
+// Threads even out their progress by taking each other's tasks, so jobs are cut as far as that repeats no packing.
+GemmPlan WithTasks(GemmPlan plan, const Machine& machine) {
+  constexpr double kTasksPerThread = 16;
+  constexpr double kFewestTaskCycles = 10000;
   const GemmShape& shape = plan.shape;
   if (!plan.jobs.threaded || !plan.job_rows.is_constant() || !plan.job_columns.is_constant()) return plan;
-  // Each thread must keep the same number of jobs.
-  const auto cut = [](graph::Size total, graph::Size& piece, int64_t part) {
-    if (part < piece.constant() && PieceCount(total, part) == PieceCount(total, piece) * PieceCount(piece, part)) {
-      piece = part;
-    }
-  };
-  if (!plan.single_block()) cut(shape.rows, plan.job_rows, plan.chunk_rows);
-  if (shape.prepared_bytes_per_row == 0) cut(shape.columns, plan.job_columns, plan.block_columns);
-  plan.jobs.count = shape.batch * PieceCount(shape.rows, plan.job_rows) * PieceCount(shape.columns, plan.job_columns);
+  const bool is_prepared = shape.prepared_bytes_per_row > 0;
+  if (!is_prepared) plan.task_columns = std::min(plan.job_columns.constant(), plan.block_columns);
+  plan.jobs.count *= PieceCount(plan.job_columns, plan.task_columns);
+
+  const int64_t rows = plan.job_rows.constant();
+  if (is_prepared || !plan.single_block() || plan.streamed == GemmPlan::Streamed::kRight) {
+    if (!plan.single_block() || !plan.packs || shape.has_memo) plan.task_rows = plan.chunk_rows;
+  } else if (!plan.packs || shape.has_memo) {
+    const auto wanted = static_cast<int64_t>(std::min(kTasksPerThread, plan.jobs.cycles / kFewestTaskCycles));
+    const int64_t parts = std::max<int64_t>(wanted / CeilDiv(HintOf(plan.jobs.count), machine.threads), 1);
+    plan.task_rows = std::min(rows, EvenPiece(rows, CeilDiv(rows, parts), plan.strip_rows));
+  }
+  plan.jobs.count *= PieceCount(plan.job_rows, plan.task_rows);
   return plan;
 }
 
@@ -164,7 +172,7 @@ GemmPlan PlanAnyGemm(absl::Span<const GemmShape> shapes, const Machine& machine)
     return std::ranges::min_element(plans, {}, [](const GemmPlan& plan) { return plan.jobs.cycles; });
   };
   for (int passed = 0; passed < machine.choice && plans.size() > 1; ++passed) plans.erase(best());
-  return WithSmallerJobs(*best());
+  return WithTasks(*best(), machine);
 }
 
 }  // namespace dynamo::codegen::cpu

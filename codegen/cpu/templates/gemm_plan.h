@@ -30,15 +30,19 @@ struct GemmShape {
   bool right_is_packed = false;
   bool right_is_narrow = false;     // It is f16 or bf16, and packing widens it.
   bool left_is_transposed = false;  // Its rows lie side by side, and its steps along the depth far apart.
+  bool has_memo = false;            // See GemmOperands.
 };
 
-// From the outside in: a job is a rectangle of one product; it goes through its rows a chunk at a time; for each chunk
-// it packs the right operand a block at a time; and each block meets the chunk's rows a strip at a time.
+// From the outside in: a job is a rectangle of one product, meant for one thread; a task is a part of a job, and goes
+// through its rows a chunk at a time; for each chunk it packs the right operand a block at a time; and each block meets
+// the chunk's rows a strip at a time.
 struct GemmPlan {
   GemmShape shape;
   TileShape tile;
   graph::Size job_rows;
   graph::Size job_columns;
+  graph::Size task_rows;
+  graph::Size task_columns;
   int64_t chunk_rows;
   int64_t block_columns;
   int64_t block_depth;
@@ -48,11 +52,11 @@ struct GemmPlan {
   bool prefetches_results;
   // The operand whose next part is prefetched, if one is large enough to come from afar.
   enum class Streamed : uint8_t { kNeither, kLeft, kRight } streamed;
-  Jobs jobs;
+  Jobs jobs;  // Counts tasks.
 
-  // Whether sums span several blocks, and whether one block serves a whole job.
+  // Whether sums span several blocks, and whether one block serves a whole task.
   bool accumulates() const { return !ProvablyLessEqual(shape.depth, block_depth); }
-  bool single_block() const { return !accumulates() && ProvablyLessEqual(job_columns, block_columns); }
+  bool single_block() const { return !accumulates() && ProvablyLessEqual(task_columns, block_columns); }
 };
 
 // The plan with the lowest estimated time, or the machine's choice of the next ones.

@@ -108,7 +108,9 @@ const Array& Harness::CompileWith(const Integers& sizes, const Integers& strides
     const kernel::Value address = Address(result.tensor().data, r.coordinates, ToSizes(strides));
     builder_.Store(address, adds ? r.value + builder_.Load(address, r.value.lanes(), r.mask) : r.value, r.mask);
   });
-  runner_ = std::make_unique<Runner>(builder_, machine_.target.isa);
+  // The tiles of an instruction set that this machine lacks can still be checked, as pairs of narrower vectors.
+  const Isa isa = machine_.target.isa;
+  runner_ = std::make_unique<Runner>(builder_, HostSupports(isa) ? isa : HostIsas().front());
   return result;
 }
 

@@ -63,8 +63,10 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   const Sizes batch = MergeBatchIntoRows(a, b);
 
   auto shape_of = [&](const Side& left, const Side& right, bool transposed) {
-    return GemmShape{problem.a.data.dtype(), graph::Product(batch), left.count(), right.count(), depth,
-                     right.outer_stride,     right.depth_stride,    transposed};
+    GemmShape shape{problem.a.data.dtype(), graph::Product(batch), left.count(), right.count(), depth,
+                    right.outer_stride,     right.depth_stride,    transposed};
+    shape.has_memo = static_cast<bool>(problem.memo);
+    return shape;
   };
   absl::InlinedVector<GemmShape, 2> shapes = {shape_of(a, b, false)};
   shapes[0].right_is_narrow = IsStorageOnly(problem.b.data.dtype());
@@ -110,7 +112,7 @@ void EmitMatmul(Builder& builder, const MatmulProblem& problem, const Machine& m
   } else if (scales_rows) {
     EmitScaledRows(builder, shape_of(a, b, false), machine, {left, right}, finish);
   } else {
-    EmitGemm(builder, plan, {left, right}, finish, Through(locate, problem.prefetch));
+    EmitGemm(builder, plan, {left, right, problem.memo}, finish, Through(locate, problem.prefetch));
   }
 }
 

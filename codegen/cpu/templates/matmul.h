@@ -10,6 +10,7 @@ struct MatmulProblem {
   StridedTensor b;
   Packing* packing = nullptr;  // For `b`, if its contents, sizes and strides are constant.
   EpiloguePrefetch prefetch;
+  Memo memo;
 };
 
 // Result vectors run along n, so the result is best stored with n contiguous; for one stored the other way, swap and

@@ -54,6 +54,11 @@ struct ResultVector {
 // keep kernels small. The coordinate of lane 0 on the vector axis is a multiple of the lane count.
 using Epilogue = absl::FunctionRef<void(const ResultVector&)>;
 
+// Points at an int64 in scratch memory that is 0 before a thread's first call for one run of a kernel. Giving one to a
+// template promises that, and that the thread's scratch memory is left alone between its calls. The template can then
+// have small tasks that share what they pack. It may be absent.
+using Memo = kernel::Value;
+
 // Emits prefetches of the memory that the epilogue will touch for one element of the result. It may be empty, and the
 // coordinates may lie beyond the result.
 using EpiloguePrefetch = std::function<void(const kernel::Values& coordinates)>;

@@ -8,10 +8,10 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "codegen/cpu/templates/harness.h"
-#include "codegen/cpu/testing/each_isa.h"
 
 namespace dynamo::codegen::cpu {
 namespace {
@@ -19,12 +19,14 @@ namespace {
 using graph::DType;
 using Reference = std::function<double(const Integers&)>;
 
-class TemplateTest : public EachIsa {
+class TemplateTest : public testing::TestWithParam<Isa> {
  protected:
   // Run with --gtest_repeat=N --gtest_shuffle for other problems.
   TemplateTest() : random_(GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0) {
     random_.discard(1000 * static_cast<uint64_t>(GetParam()));
   }
+
+  static Target target() { return {.isa = GetParam()}; }
 
   int64_t Between(int64_t low, int64_t high) { return low + static_cast<int64_t>(random_() % (high - low + 1)); }
   int64_t OneOf(const Integers& choices) { return choices[Between(0, std::ssize(choices) - 1)]; }
@@ -163,7 +165,8 @@ class TemplateTest : public EachIsa {
 
   std::mt19937_64 random_;
 };
-INSTANTIATE_FOR_EACH_ISA(TemplateTest);
+INSTANTIATE_TEST_SUITE_P(, TemplateTest, testing::Values(Isa::kAvx512, Isa::kAvx2, Isa::kPortable),
+                         [](const auto& each) { return std::string(Name(each.param)); });
 
 TEST_P(TemplateTest, LinearLayers) {
   for (const Integers& mkn : std::vector<Integers>{{1, 8, 8},

@@ -51,9 +51,9 @@ Value SumOfSquares(const Values& values, Value so_far) {
   return so_far + sum;
 }
 
-class WinogradJob {
+class WinogradTask {
  public:
-  WinogradJob(Builder& b, const ConvolutionProblem& problem, const WinogradPlan& plan)
+  WinogradTask(Builder& b, const ConvolutionProblem& problem, const WinogradPlan& plan)
       : b_(b),
         problem_(problem),
         plan_(plan),
@@ -71,12 +71,15 @@ class WinogradJob {
         weights_(b.Scratch(kF32, kPatchPixels * weight_stride_)),
         sums_(b.Scratch(kF32, plan.chunk_patches * kPatchResults * sums_stride_)) {}
 
-  void Emit(Value job, Epilogue epilogue) {
-    const Values at = Unflatten(job, {PieceCount(patches_, plan_.job_patches), CeilDiv(outputs_, plan_.job_outputs)});
+  void Emit(Value task, Epilogue epilogue) {
+    const Values at = Unflatten(
+        task, {PieceCount(patches_, plan_.job_patches), CeilDiv(outputs_, plan_.job_outputs), plan_.job_chunks()});
     const Range patches = Piece(at[0] * plan_.job_patches, patches_, plan_.job_patches);
     const Range outputs = Piece(at[1] * plan_.job_outputs, outputs_, plan_.job_outputs);
-    Clear(zeros_, b_.Index(plan_.block_channels));
-    ForPieces(patches, plan_.job_patches, plan_.chunk_patches, [&](const Range& chunk) {
+    const Value skipped = at[2] * plan_.chunk_patches;
+    const Range chunk{patches.first + skipped, PieceLength(skipped, patches.count, plan_.chunk_patches)};
+    b_.If(chunk.count > 0, [&] {
+      Clear(zeros_, b_.Index(plan_.block_channels));
       Clear(sums_, b_.Index(plan_.chunk_patches * kPatchResults * sums_stride_));
       ForPieces({b_.Index(0), b_.Index(channels_)}, channels_, plan_.block_channels,
                 [&](const Range& channels) { AddBlock(chunk, channels, outputs); });
@@ -291,7 +294,7 @@ class WinogradJob {
 }  // namespace
 
 void EmitWinograd(Builder& builder, const ConvolutionProblem& problem, const WinogradPlan& plan, Epilogue epilogue) {
-  plan.jobs.ForEach(builder, [&](Value job) { WinogradJob(builder, problem, plan).Emit(job, epilogue); });
+  plan.jobs.ForEach(builder, [&](Value task) { WinogradTask(builder, problem, plan).Emit(task, epilogue); });
 }
 
 }  // namespace dynamo::codegen::cpu

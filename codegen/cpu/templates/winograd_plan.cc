@@ -26,7 +26,7 @@ bool Applies(const ConvolutionProblem& problem) {
   const graph::Sizes& weight = problem.weight.sizes;
   return problem.input.data.dtype() == graph::DType::kF32 && problem.groups == 1 && problem.stride == ones &&
          problem.dilation == ones && weight[2] == 3 && weight[3] == 3 && problem.input.strides[1] == 1 &&
-         weight[0].is_constant() && weight[1].AsConstant().value_or(0) >= kFewestChannels;
+         std::min(weight[0].AsConstant().value_or(0), weight[1].AsConstant().value_or(0)) >= kFewestChannels;
 }
 
 double JobCycles(const WinogradPlan& plan, const StridedTensor& weight) {
@@ -73,6 +73,7 @@ std::optional<WinogradPlan> PlanWinograd(const ConvolutionProblem& problem, cons
       if (!best || plan.jobs.cycles < best->jobs.cycles) best = plan;
     }
   }
+  best->jobs.count *= best->job_chunks();
   return best;
 }
 

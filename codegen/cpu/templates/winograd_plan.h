@@ -21,7 +21,7 @@ inline bool IsContiguousWindow(const StridedTensor& weight) {
   return weight.strides[1] == kTaps && weight.strides[2] == 3 && weight.strides[3] == 1;
 }
 
-// From the outside in: a job has some patches and some outputs; it takes a chunk of patches at a time, and of those a
+// From the outside in: a job has some patches and some outputs; a task is a chunk of its patches, and takes a
 // block of channels at a time.
 struct WinogradPlan {
   graph::Sizes patch_sizes;  // How many there are along the batch, the height and the width.
@@ -30,7 +30,9 @@ struct WinogradPlan {
   int64_t job_outputs;
   int64_t chunk_patches;  // Whole tiles.
   int64_t block_channels;
-  Jobs jobs;
+  Jobs jobs;  // Counts chunks, each of which is a task.
+
+  graph::Size job_chunks() const { return graph::CeilDiv(job_patches, chunk_patches); }
 };
 
 // The plan with the lowest estimated time. None unless the window is 3 x 3 with steps of 1, and the input is
