@@ -68,9 +68,8 @@ void ParallelFor(int64_t count, int max_workers, absl::FunctionRef<void(int64_t,
     return;
   }
   auto run_workers = [&](int64_t first, int64_t last) {
-    auto start = [&](int64_t worker) { return count / workers * worker + std::min(worker, count % workers); };
     for (int64_t worker = first; worker < last; ++worker) {
-      body(start(worker), start(worker + 1), static_cast<int>(worker));
+      body(StartOf(worker, count, workers), StartOf(worker + 1, count, workers), static_cast<int>(worker));
     }
   };
   auto trampoline = [](int64_t first, int64_t last, void* context) {

@@ -1,6 +1,7 @@
 // The one way that kernels reach other threads.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
@@ -29,6 +30,11 @@ bool IsForkedChild();
 
 // How many threads ParallelFor would use now.
 int ThreadCount();
+
+// Where part `i` starts, when `count` is cut into `parts` of nearly equal length.
+constexpr int64_t StartOf(int64_t i, int64_t count, int64_t parts) {
+  return count / parts * i + std::min(i, count % parts);
+}
 
 // Cuts [0, count) into min(count, ThreadCount(), max_workers) contiguous ranges of nearly equal length, and calls
 // `body(begin, end, worker)` on each, in parallel. `worker` numbers the ranges from 0, so it can pick scratch memory.

@@ -31,9 +31,6 @@ bool SpinUntil(absl::FunctionRef<bool()> done) {
   return false;
 }
 
-// Where part `i` starts, when `count` is cut into `parts` of nearly equal length.
-int64_t StartOf(int64_t i, int64_t count, int64_t parts) { return count / parts * i + std::min(i, count % parts); }
-
 }  // namespace
 
 void Team::Run(int max_workers, absl::FunctionRef<void(Team&)> lead) {

@@ -163,8 +163,7 @@ class FunctionWriter {
 
   // As long as the widest vector.
   LLVMValueRef Zeros() {
-    constexpr size_t kMostLanes = 64;
-    if (zeros_ == nullptr) zeros_ = Table(DType::kI64, std::vector<int64_t>(kMostLanes));
+    if (zeros_ == nullptr) zeros_ = Table(DType::kI64, std::vector<int64_t>(kernel::kMaxLanes));
     return zeros_;
   }
 

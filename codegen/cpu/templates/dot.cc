@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "codegen/cpu/templates/fold.h"
+#include "codegen/cpu/templates/lookahead.h"
 
 namespace dynamo::codegen::cpu {
 namespace {
@@ -48,14 +49,9 @@ Values PartialDots(const DotPlan& plan, const Values& rows, const Values& column
   };
   const graph::Size tail = Mod(plan.shape.depth, lanes);
   const graph::Size whole = plan.shape.depth - tail;
-  Values sums(rows.size() * columns.size(), b.Constant(plan.shape.dtype, 0, lanes));
-  std::optional<Fetcher> fetcher;
-  if (ahead) sums.push_back(fetcher.emplace(*ahead, lanes).first());
-  sums = b.For(0, whole, lanes, sums, [&](Value k, Values carried) {
-    if (fetcher) carried.back() = fetcher->Fetch(carried.back());
-    return step(k, carried, {});
-  });
-  if (fetcher) sums.pop_back();
+  const Values zeros(rows.size() * columns.size(), b.Constant(plan.shape.dtype, 0, lanes));
+  const Values sums = ForFetching(b.Index(whole), lanes, ahead, zeros,
+                                  [&](Value k, const Values& so_far) { return step(k, so_far, {}); });
   return tail == 0 ? sums : step(b.Index(whole), sums, b.FirstLanes(tail, lanes));
 }
 

@@ -47,7 +47,7 @@ class GemmTask {
 
  private:
   static Range PartOf(const Range& range, Value part, Size parts, Size length) {
-    return parts == 1 ? range : Range{range.first + part * length, PieceLength(part * length, range.count, length)};
+    return parts == 1 ? range : PieceOf(range, part * length, length);
   }
 
   void PackUnlessKept() {

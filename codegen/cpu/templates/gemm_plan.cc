@@ -139,10 +139,13 @@ GemmPlan WithTasks(GemmPlan plan, const Machine& machine) {
   if (!is_prepared) plan.task_columns = std::min(plan.job_columns.constant(), plan.block_columns);
   plan.jobs.count *= PieceCount(plan.job_columns, plan.task_columns);
 
+  // Its tasks would each pack the one block that the job packs once.
+  if (plan.single_block() && plan.packs && !shape.has_memo) return plan;
+
   const int64_t rows = plan.job_rows.constant();
   if (is_prepared || !plan.single_block() || plan.streamed == GemmPlan::Streamed::kRight) {
-    if (!plan.single_block() || !plan.packs || shape.has_memo) plan.task_rows = plan.chunk_rows;
-  } else if (!plan.packs || shape.has_memo) {
+    plan.task_rows = plan.chunk_rows;
+  } else {
     const auto wanted = static_cast<int64_t>(std::min(kTasksPerThread, plan.jobs.cycles / kFewestTaskCycles));
     const int64_t parts = std::max<int64_t>(wanted / CeilDiv(HintOf(plan.jobs.count), machine.threads), 1);
     plan.task_rows = std::min(rows, EvenPiece(rows, CeilDiv(rows, parts), plan.strip_rows));

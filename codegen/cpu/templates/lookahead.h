@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "codegen/kernel/builder.h"
 
 namespace dynamo::codegen::cpu {
@@ -19,24 +21,10 @@ struct Lookahead {
   kernel::Value which;  // The number of this one.
 };
 
-// One tile's part of a lookahead: the same span of some neighbouring segments, a little of which it fetches in each
-// round of its loop.
-class Fetcher {
- public:
-  // A round takes `steps_per_round` along the depth.
-  Fetcher(Lookahead ahead, int64_t steps_per_round);
-
-  kernel::Value first() const { return first_; }
-  // Emits one round's prefetches, and returns where the next round starts.
-  kernel::Value Fetch(kernel::Value from) const;
-
- private:
-  graph::Size stride_;
-  int64_t line_;
-  int64_t steps_;
-  int64_t segments_;
-  int64_t advance_;
-  kernel::Value first_;
-};
+// Builder::For from 0 to `depth`, whose rounds each take `steps` along it and fetch a little of this tile's part of
+// `ahead`, if there is one.
+kernel::Values ForFetching(kernel::Value depth, int64_t steps, const std::optional<Lookahead>& ahead,
+                           kernel::Values initial,
+                           absl::FunctionRef<kernel::Values(kernel::Value k, const kernel::Values& carried)> round);
 
 }  // namespace dynamo::codegen::cpu

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "codegen/cpu/templates/work.h"
@@ -91,14 +90,10 @@ void MultiplyTile(const Tile& tile, Value result, graph::Size result_stride, Til
   Values sums(rows.size() * shape.vectors, b.Constant(result.dtype(), 0, shape.lanes));
   const int64_t steps = StepsPerRound(shape);
   const Value in_rounds = tile.depth_unit % steps == 0 ? tile.depth : tile.depth & -steps;
-  std::optional<Fetcher> fetcher;
-  if (tile.lookahead) sums.push_back(fetcher.emplace(*tile.lookahead, steps).first());
-  sums = b.For(0, in_rounds, steps, sums, [&](Value k, Values carried) {
-    if (fetcher) carried.back() = fetcher->Fetch(carried.back());
+  sums = ForFetching(in_rounds, steps, tile.lookahead, sums, [&](Value k, Values carried) {
     for (int64_t i = 0; i < steps; ++i) carried = step(k + i, carried);
     return carried;
   });
-  if (fetcher) sums.pop_back();
   sums = b.For(in_rounds, tile.depth, 1, sums, step);
 
   auto sum = sums.begin();

@@ -76,8 +76,7 @@ class WinogradTask {
         task, {PieceCount(patches_, plan_.job_patches), CeilDiv(outputs_, plan_.job_outputs), plan_.job_chunks()});
     const Range patches = Piece(at[0] * plan_.job_patches, patches_, plan_.job_patches);
     const Range outputs = Piece(at[1] * plan_.job_outputs, outputs_, plan_.job_outputs);
-    const Value skipped = at[2] * plan_.chunk_patches;
-    const Range chunk{patches.first + skipped, PieceLength(skipped, patches.count, plan_.chunk_patches)};
+    const Range chunk = PieceOf(patches, at[2] * plan_.chunk_patches, plan_.chunk_patches);
     b_.If(chunk.count > 0, [&] {
       Clear(zeros_, b_.Index(plan_.block_channels));
       Clear(sums_, b_.Index(plan_.chunk_patches * kPatchResults * sums_stride_));

@@ -64,8 +64,7 @@ void ForPieces(const Range& range, Size longest, int64_t piece, absl::FunctionRe
     body(range);
     return;
   }
-  range.first.builder().For(0, range.count, piece,
-                            [&](Value i) { body({range.first + i, PieceLength(i, range.count, piece)}); });
+  range.first.builder().For(0, range.count, piece, [&](Value i) { body(PieceOf(range, i, piece)); });
 }
 
 int64_t EvenSplits(Size count, const Machine& machine) {

@@ -49,6 +49,10 @@ struct Range {
 inline Range Piece(kernel::Value first, graph::Size total, graph::Size piece) {
   return {first, PieceLength(first, total, piece)};
 }
+// The piece of `range` that follows its first `skipped` items.
+inline Range PieceOf(const Range& range, kernel::Value skipped, graph::Size piece) {
+  return {range.first + skipped, PieceLength(skipped, range.count, piece)};
+}
 // Cuts `range`, which is at most `longest`, into pieces of `piece`.
 void ForPieces(const Range& range, graph::Size longest, int64_t piece, absl::FunctionRef<void(const Range&)> body);
 
